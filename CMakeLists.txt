@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.22)
+project(Outboard VERSION 0.1.0 LANGUAGES CXX)
+
+option(OUTBOARD_TESTS "Build the tests and benchmarks" OFF)
+option(OUTBOARD_WERROR "Treat compiler warnings as errors" OFF)
+set(OUTBOARD_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF or AUTO (if nvcc is found)")
+set(OUTBOARD_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+
+include(cmake/Conventions.cmake)
+
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(spdlog REQUIRED)
+
+# In dependency order: a layer may use only those before it.
+foreach(layer base tensor graph plan device runtime wire client server ggml_plugin cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${layer}/CMakeLists.txt)
+    add_subdirectory(src/${layer})
+  endif()
+endforeach()
+
+if(OUTBOARD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,6 @@
+outboard_layer(base
+  SOURCES error.cpp log.cpp paths.cpp text.cpp thread_pool.cpp version.cpp
+  USES fmt::fmt Threads::Threads)
+target_link_libraries(outboard_base PRIVATE spdlog::spdlog ${CMAKE_DL_LIBS})
+set_source_files_properties(version.cpp PROPERTIES
+  COMPILE_DEFINITIONS OUTBOARD_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,7 @@
+#include "base/version.h"
+
+namespace outboard {
+
+const char* version() { return OUTBOARD_VERSION; }
+
+}  // namespace outboard

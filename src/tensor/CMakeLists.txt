@@ -1,0 +1,1 @@
+outboard_layer(tensor SOURCES convert.cpp layout.cpp type.cpp USES outboard_base)

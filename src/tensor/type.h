@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "base/portable.h"
+
+namespace outboard {
+
+/// Element types. The numbers cross the wire, so they never change meaning.
+enum class Type : uint8_t {
+  f32 = 0,
+  f16 = 1,
+  bf16 = 2,
+  i8 = 3,
+  i16 = 4,
+  i32 = 5,
+  i64 = 6,
+  // From here on, blocks of quantised values: see blocks/.
+  q4_0 = 16,
+  q4_1 = 17,
+  q5_0 = 18,
+  q5_1 = 19,
+  q8_0 = 20,
+  q4_k = 21,
+  q5_k = 22,
+  q6_k = 23,
+  iq4_nl = 24,
+};
+
+struct TypeInfo {
+  Type type;
+  std::string_view name;
+  int block_elements;  ///< 1 unless quantised.
+  int block_bytes;
+  int alignment;   ///< Of every offset and stride.
+  bool encodable;  ///< Floats can be converted to this type.
+};
+
+std::span<const TypeInfo> all_types();
+bool is_known(Type type);
+/// Throws for a number that names no type.
+const TypeInfo& type_info(Type type);
+/// Ignores case, so ggml's "q4_K" is found too.
+std::optional<Type> find_type(std::string_view name);
+
+OUTBOARD_PORTABLE constexpr bool is_float(Type type) { return type <= Type::bf16; }
+OUTBOARD_PORTABLE constexpr bool is_quantised(Type type) { return type >= Type::q4_0; }
+/// Whether the elements stand for real numbers.
+OUTBOARD_PORTABLE constexpr bool is_real(Type type) { return is_float(type) || is_quantised(type); }
+
+}  // namespace outboard
