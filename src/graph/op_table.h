@@ -1,0 +1,38 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "graph/op.h"
+#include "tensor/layout.h"
+
+namespace outboard {
+
+/// One use of an operation, as its shape rule sees it.
+struct Signature {
+  Op op;
+  Parameters parameters;
+  std::array<const Layout*, kMaxInputs> inputs{};  ///< Null where left out.
+  const Layout* output = nullptr;                  ///< Null while a builder asks for the shape.
+};
+
+struct OpInfo {
+  Op op;
+  std::string_view name;
+  int required_inputs;
+  int inputs;
+  size_t parameter_bytes;
+  /// Every kernel is right when the output is the very same view as an input.
+  bool in_place;
+  /// Returns the result's shape, or throws with the reason why there is none.
+  Shape (*rule)(const Signature&);
+};
+
+std::span<const OpInfo> all_ops();
+/// Throws for a number that names no operation.
+const OpInfo& op_info(Op op);
+
+/// Checks inputs, parameters and, if given, the output. Returns the result's shape.
+Shape check_signature(const Signature& signature);
+
+}  // namespace outboard

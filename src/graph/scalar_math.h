@@ -1,0 +1,65 @@
+// The operations' formulas in float, for the fast kernels of every device. The reference kernels
+// keep their own, in double, so that they can catch a mistake here.
+#pragma once
+
+#include <cmath>
+
+#include "base/portable.h"
+#include "graph/op.h"
+
+namespace outboard {
+
+OUTBOARD_PORTABLE float logistic(float x) { return 1 / (1 + expf(-x)); }
+
+OUTBOARD_PORTABLE float evaluate(Function function, float x) {
+  switch (function) {
+    case Function::abs: return fabsf(x);
+    case Function::sign:
+      return static_cast<float>(static_cast<int>(x > 0) - static_cast<int>(x < 0));
+    case Function::negate: return -x;
+    case Function::step: return x > 0 ? 1 : 0;
+    case Function::tanh: return tanhf(x);
+    case Function::elu: return x > 0 ? x : expm1f(x);
+    case Function::relu: return x > 0 ? x : 0;
+    case Function::sigmoid: return logistic(x);
+    // (1 + tanh(u)) / 2 is logistic(2u).
+    case Function::gelu: return x * logistic(1.5957691216F * x * (1 + 0.044715F * x * x));
+    case Function::gelu_quick: return x * logistic(1.702F * x);
+    case Function::gelu_erf: return 0.5F * x * (1 + erff(x * 0.70710678119F));
+    case Function::silu: return x * logistic(x);
+    case Function::exp: return expf(x);
+    case Function::log: return logf(x);
+    case Function::square: return x * x;
+    case Function::sqrt: return sqrtf(x);
+    case Function::sin: return sinf(x);
+    case Function::cos: return cosf(x);
+  }
+  return x;
+}
+
+/// ALiBi's slopes fall geometrically over the first power of two of heads; the others lie between.
+OUTBOARD_PORTABLE float alibi_slope(float max_bias, int head, int heads) {
+  if (max_bias == 0) return 1;
+  int power = 1;
+  while (power <= heads / 2) power *= 2;
+  const float steps =
+      head < power ? static_cast<float>(head + 1) : static_cast<float>(head - power) + 0.5F;
+  return exp2f(-max_bias * steps / static_cast<float>(power));
+}
+
+/// A score before its mask.
+OUTBOARD_PORTABLE float scale_score(const SoftmaxParameters& softmax, float x) {
+  const float scaled = x * softmax.scale;
+  return softmax.soft_cap == 0 ? scaled : softmax.soft_cap * tanhf(scaled / softmax.soft_cap);
+}
+
+/// The angle by which a pair turns for each position, before its divisor.
+OUTBOARD_PORTABLE float rope_frequency(const RopeParameters& rope, int pair) {
+  const auto index = static_cast<float>(pair);
+  const float ramp = (index - rope.ramp_begin) / fmaxf(0.001F, rope.ramp_end - rope.ramp_begin);
+  const float mix = (1 - fminf(1, fmaxf(0, ramp))) * rope.extrapolation;
+  return powf(rope.base, -2 * index / static_cast<float>(rope.rotated)) *
+         (rope.frequency_scale * (1 - mix) + mix);
+}
+
+}  // namespace outboard
