@@ -1,0 +1,69 @@
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "device/cpu/reference/kernels.h"
+
+namespace outboard::cpu::reference {
+namespace {
+
+double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
+
+double apply(Function function, double x) {
+  using std::numbers::pi;
+  switch (function) {
+    case Function::abs: return std::abs(x);
+    case Function::sign: return static_cast<int>(x > 0) - static_cast<int>(x < 0);
+    case Function::negate: return -x;
+    case Function::step: return x > 0 ? 1 : 0;
+    case Function::tanh: return std::tanh(x);
+    case Function::elu: return x > 0 ? x : std::expm1(x);
+    case Function::relu: return x > 0 ? x : 0;
+    case Function::sigmoid: return sigmoid(x);
+    case Function::gelu:
+      return x / 2 * (1 + std::tanh(std::sqrt(2 / pi) * (x + 0.044715 * x * x * x)));
+    case Function::gelu_quick: return x * sigmoid(1.702 * x);
+    case Function::gelu_erf: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
+    case Function::silu: return x * sigmoid(x);
+    case Function::exp: return std::exp(x);
+    case Function::log: return std::log(x);
+    case Function::square: return x * x;
+    case Function::sqrt: return std::sqrt(x);
+    case Function::sin: return std::sin(x);
+    case Function::cos: return std::cos(x);
+  }
+  return x;
+}
+
+double apply(const Call& call, double x, double y) {
+  switch (call.op) {
+    case Op::add: return x + y;
+    case Op::subtract: return x - y;
+    case Op::multiply: return x * y;
+    case Op::divide: return x / y;
+    case Op::scale: {
+      const auto scale = call.parameters.as<ScaleParameters>();
+      return x * scale.factor + scale.bias;
+    }
+    case Op::clamp: {
+      const auto clamp = call.parameters.as<ClampParameters>();
+      return std::fmax(std::fmin(x, clamp.most), clamp.least);
+    }
+    case Op::gated: return apply(call.parameters.as<FunctionParameters>().function, x) * y;
+    default: return apply(call.parameters.as<FunctionParameters>().function, x);
+  }
+}
+
+}  // namespace
+
+void elementwise(const Call& call) {
+  for_each_row(call.output, [&](RowIndex at) {
+    std::vector<float> x = read_row(call.inputs[0], at);
+    const std::vector<float> y = call.inputs[1] ? read_row(call.inputs[1], at) : std::vector{0.0F};
+    for (size_t i = 0; i < x.size(); ++i)
+      x[i] = static_cast<float>(apply(call, x[i], y[i % y.size()]));
+    write_row(call.output, at, x);
+  });
+}
+
+}  // namespace outboard::cpu::reference

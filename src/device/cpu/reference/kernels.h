@@ -1,0 +1,62 @@
+#pragma once
+
+#include <vector>
+
+#include "plan/plan.h"
+#include "tensor/convert.h"
+
+namespace outboard::cpu::reference {
+
+void copy(const Call& call);
+bool get_rows(const Call& call);
+bool set_rows(const Call& call);
+void elementwise(const Call& call);
+void norm(const Call& call);
+void rope(const Call& call);
+void softmax(const Call& call);
+void matmul(const Call& call);
+void attention(const Call& call);
+
+struct RowIndex {
+  int64_t i1;
+  int64_t i2;
+  int64_t i3;
+};
+
+template <typename Visitor>
+void for_each_row(const Layout& layout, const Visitor& visit) {
+  for (int64_t i3 = 0; i3 < layout.shape[3]; ++i3) {
+    for (int64_t i2 = 0; i2 < layout.shape[2]; ++i2) {
+      for (int64_t i1 = 0; i1 < layout.shape[1]; ++i1) visit(RowIndex{i1, i2, i3});
+    }
+  }
+}
+
+/// Indices past the end wrap around, which is how an input repeats.
+inline std::byte* row_at(const Tensor& tensor, RowIndex at) {
+  return tensor.row(at.i1 % tensor.shape[1], at.i2 % tensor.shape[2], at.i3 % tensor.shape[3]);
+}
+
+inline std::vector<float> read_row(const Tensor& tensor, RowIndex at) {
+  std::vector<float> values(tensor.columns());
+  decode_row(tensor.type, row_at(tensor, at), tensor.strides[0], values);
+  return values;
+}
+
+inline void write_row(const Tensor& tensor, RowIndex at, std::span<const float> values) {
+  encode_row(tensor.type, values, row_at(tensor, at), tensor.strides[0]);
+}
+
+/// Row `row` of the matrix of `shared` that serves the matrix of `users` which holds `at`.
+inline RowIndex shared_row(const Layout& shared, int64_t row, const Layout& users, RowIndex at) {
+  return {row, at.i2 / (users.shape[2] / shared.shape[2]),
+          at.i3 / (users.shape[3] / shared.shape[3])};
+}
+
+inline double dot(std::span<const float> left, std::span<const float> right) {
+  double sum = 0;
+  for (size_t i = 0; i < left.size(); ++i) sum += static_cast<double>(left[i]) * right[i];
+  return sum;
+}
+
+}  // namespace outboard::cpu::reference

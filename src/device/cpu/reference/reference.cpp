@@ -1,0 +1,30 @@
+#include "device/cpu/reference/reference.h"
+
+#include "device/cpu/reference/kernels.h"
+
+namespace outboard::cpu::reference {
+
+bool run(const Call& call) {
+  switch (call.op) {
+    case Op::get_rows: return get_rows(call);
+    case Op::set_rows: return set_rows(call);
+    case Op::copy: copy(call); break;
+    case Op::add:
+    case Op::subtract:
+    case Op::multiply:
+    case Op::divide:
+    case Op::scale:
+    case Op::clamp:
+    case Op::unary:
+    case Op::gated: elementwise(call); break;
+    case Op::rms_norm:
+    case Op::layer_norm: norm(call); break;
+    case Op::softmax: softmax(call); break;
+    case Op::rope: rope(call); break;
+    case Op::matmul: matmul(call); break;
+    case Op::attention: attention(call); break;
+  }
+  return true;
+}
+
+}  // namespace outboard::cpu::reference

@@ -1,0 +1,184 @@
+#include "runtime/buffer.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+#include <vector>
+
+namespace outboard {
+
+Buffer::Buffer(MemoryPool& pool, Stream& stream, uint64_t bytes)
+    : pool_(pool), stream_(stream), size_(bytes), reservation_(pool.reserve(bytes)) {}
+
+std::byte* Buffer::for_writing(uint64_t offset, uint64_t bytes) {
+  const auto* holder = containing(offset, bytes);
+  if (holder != nullptr && !holder->second.weight) {
+    return holder->second.memory.get() + (offset - holder->first);
+  }
+  const bool whole = extents_.empty() || is_too_fragmented();
+  uint64_t begin = whole ? 0 : offset;
+  uint64_t end = whole ? size_ : offset + bytes;
+  for (auto it = first_ending_after(begin); it != extents_.end() && it->first < end; ++it) {
+    begin = std::min(begin, it->first);
+    end = std::max(end, it->first + it->second.bytes);
+  }
+  Extent merged = ordinary_copy(begin, end - begin);
+  clear_range(begin, end - begin);
+  return extents_.emplace(begin, std::move(merged)).first->second.memory.get() + (offset - begin);
+}
+
+std::byte* Buffer::for_reading(uint64_t offset, uint64_t bytes) {
+  const auto* holder = containing(offset, bytes);
+  if (holder == nullptr || !holder->second.weight) return for_writing(offset, bytes);
+  return holder->second.weight->plain(stream_) + (offset - holder->first);
+}
+
+Weight* Buffer::weight_at(uint64_t offset, uint64_t bytes) {
+  const auto found = extents_.find(offset);
+  const bool exact = found != extents_.end() && found->second.bytes == bytes;
+  return exact ? found->second.weight.get() : nullptr;
+}
+
+void Buffer::write_weight(uint64_t offset, uint64_t bytes, const ByteSource& source) {
+  if (is_too_fragmented()) {
+    stream_.upload(for_writing(offset, bytes), bytes, source);
+    return;
+  }
+  const Memory memory = allocate_congruent(pool_.device(), offset, bytes);
+  try {
+    stream_.upload(memory.get(), bytes, source);
+    install_weight(offset, bytes, memory);
+  } catch (...) {
+    stream_.synchronize();  // Earlier pieces may still be on their way into the memory.
+    throw;
+  }
+}
+
+void Buffer::mark_weight(uint64_t offset, uint64_t bytes) {
+  if (weight_at(offset, bytes) != nullptr || is_too_fragmented()) return;
+  install_weight(offset, bytes, ordinary_copy(offset, bytes).memory);
+}
+
+template <typename Visitor>
+void Buffer::for_each_piece(uint64_t offset, uint64_t bytes, const Visitor& visit) const {
+  const uint64_t end = offset + bytes;
+  for (auto it = first_ending_after(offset); it != extents_.end() && it->first < end; ++it) {
+    const auto& [start, extent] = *it;
+    if (start > offset) visit(nullptr, start - offset);
+    offset = std::max(offset, start);
+    const uint64_t stop = std::min(end, start + extent.bytes);
+    const Memory memory = extent.weight ? extent.weight->borrow_plain(stream_) : extent.memory;
+    visit(memory.get() + (offset - start), stop - offset);
+    if (extent.weight) stream_.synchronize();
+    offset = stop;
+  }
+  if (offset < end) visit(nullptr, end - offset);
+}
+
+void Buffer::download(uint64_t offset, uint64_t bytes, const ByteSink& sink) const {
+  static constexpr std::array<std::byte, 1 << 14> kZeros{};
+  for_each_piece(offset, bytes, [&](const std::byte* piece, uint64_t size) {
+    if (piece != nullptr) {
+      stream_.download(piece, size, sink);
+      return;
+    }
+    for (uint64_t done = 0; done < size; done += kZeros.size()) {
+      sink({kZeros.data(), std::min<uint64_t>(size - done, kZeros.size())});
+    }
+  });
+}
+
+void Buffer::copy_out(uint64_t offset, uint64_t bytes, std::byte* to) const {
+  for_each_piece(offset, bytes, [&](const std::byte* piece, uint64_t size) {
+    if (piece != nullptr) {
+      stream_.copy(to, piece, size);
+    } else {
+      stream_.fill(to, size, 0);
+    }
+    to += size;
+  });
+}
+
+Buffer::Extents::const_iterator Buffer::first_ending_after(uint64_t offset) const {
+  const auto next = extents_.upper_bound(offset);
+  if (next == extents_.begin()) return next;
+  const auto before = std::prev(next);
+  return before->first + before->second.bytes > offset ? before : next;
+}
+
+const Buffer::Extents::value_type* Buffer::containing(uint64_t offset, uint64_t bytes) const {
+  const auto it = first_ending_after(offset);
+  const bool inside =
+      it != extents_.end() && it->first <= offset && offset + bytes <= it->first + it->second.bytes;
+  return inside ? &*it : nullptr;
+}
+
+// Each extent costs about a kilobyte that no reservation covers, so their number is tied to the
+// size.
+bool Buffer::is_too_fragmented() const { return extents_.size() > 16 + size_ / 1024; }
+
+Buffer::Extent Buffer::ordinary_copy(uint64_t offset, uint64_t bytes) {
+  Memory memory = allocate_congruent(pool_.device(), offset, bytes);
+  try {
+    copy_out(offset, bytes, memory.get());
+  } catch (...) {
+    stream_.synchronize();
+    throw;
+  }
+  return {bytes, nullptr, std::move(memory),
+          std::make_shared<Allocation>(Allocation{bytes, bytes})};
+}
+
+void Buffer::install_weight(uint64_t offset, uint64_t bytes, Memory memory) {
+  // A weight cannot be split, so one that sticks out of the range becomes ordinary memory first.
+  std::vector<std::shared_ptr<Allocation>> split;
+  for (const uint64_t edge : {offset, offset + bytes}) {
+    const auto* holder = edge > 0 ? containing(edge - 1, 2) : nullptr;
+    if (holder == nullptr) continue;
+    for_writing(edge - 1, 2);
+    split.push_back(containing(edge - 1, 2)->second.allocation);
+  }
+  clear_range(offset, bytes);
+  extents_.emplace(offset,
+                   Extent{bytes, std::make_shared<Weight>(pool_, std::move(memory), bytes)});
+  for (const auto& allocation : split) {
+    if (allocation->live_bytes > 0 && allocation->live_bytes < allocation->bytes / 2)
+      compact(*allocation);
+  }
+}
+
+// Only ordinary extents may stick out of the range; what sticks out stays.
+void Buffer::clear_range(uint64_t offset, uint64_t bytes) {
+  const uint64_t end = offset + bytes;
+  auto it = first_ending_after(offset);
+  if (it == extents_.end() || it->first >= end) return;
+  stream_.synchronize();
+  ++moves_;
+  while (it != extents_.end() && it->first < end) {
+    const uint64_t start = it->first;
+    const Extent old = it->second;
+    const uint64_t stop = start + old.bytes;
+    it = extents_.erase(it);
+    if (old.weight) continue;
+    old.allocation->live_bytes -= std::min(stop, end) - std::max(start, offset);
+    const auto keep = [&](uint64_t from, uint64_t to) {
+      const Memory part(old.memory, old.memory.get() + (from - start));
+      extents_.emplace(from, Extent{to - from, nullptr, part, old.allocation});
+    };
+    if (start < offset) keep(start, offset);
+    if (stop > end) keep(end, stop);
+  }
+}
+
+// Moves what is left of a mostly dead allocation into memory of its own.
+void Buffer::compact(const Allocation& allocation) {
+  for (auto& [start, extent] : extents_) {
+    if (extent.allocation.get() != &allocation) continue;
+    Extent moved = ordinary_copy(start, extent.bytes);
+    stream_.synchronize();
+    extent.allocation->live_bytes -= extent.bytes;
+    extent = std::move(moved);
+  }
+}
+
+}  // namespace outboard
