@@ -1,0 +1,21 @@
+// Opening a device by the name that a user gave it.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/workspace.h"
+
+namespace outboard {
+
+/// `device` is `auto`, `cpu`, `gpu`, `gpu:N` or a server's `HOST[:PORT]`, with an IPv6 address in
+/// brackets. Logs which device is in use. Workspaces on one local device share its memory pool.
+std::unique_ptr<Workspace> open_workspace(std::string_view device,
+                                          const WorkspaceOptions& options = {});
+
+/// "gpu:0, box:9000" gives both names. An empty list means `auto`; an empty name in one throws.
+std::vector<std::string> split_device_list(std::string_view list);
+
+}  // namespace outboard
