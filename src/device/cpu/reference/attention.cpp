@@ -54,22 +54,22 @@ void softmax(const Call& call) {
 
 void attention(const Call& call) {
   const Tensor& q = call.inputs[0];
-  const Tensor& k = call.inputs[1];
-  const Tensor& v = call.inputs[2];
-  for_each_row(q, [&](RowIndex at) {
-    const std::vector<float> query = read_row(q, at);
-    std::vector<double> scores(k.shape[1]);
-    for (int64_t cell = 0; cell < k.shape[1]; ++cell) {
-      scores[cell] = dot(query, read_row(k, shared_row(k, cell, q, at)));
+  for_each_matrix(q, [&](RowIndex at) {
+    const Matrix keys = read_matrix(call.inputs[1], shared_row(call.inputs[1], 0, q, at));
+    const Matrix values = read_matrix(call.inputs[2], shared_row(call.inputs[2], 0, q, at));
+    for (; at.i1 < q.shape[1]; ++at.i1) {
+      const std::vector<float> query = read_row(q, at);
+      std::vector<double> scores;
+      for (const auto& key : keys) scores.push_back(dot(query, key));
+      normalise(scores, call, 3, at);
+      std::vector<double> sum(call.output.columns());
+      for (size_t cell = 0; cell < scores.size(); ++cell) {
+        const double probability = scores[cell];
+        if (probability == 0) continue;
+        for (size_t i = 0; i < sum.size(); ++i) sum[i] += probability * values[cell][i];
+      }
+      write_row(call.output, {at.i2, at.i1, at.i3}, std::vector<float>(sum.begin(), sum.end()));
     }
-    normalise(scores, call, 3, at);
-    std::vector<double> sum(v.columns());
-    for (int64_t cell = 0; cell < k.shape[1]; ++cell) {
-      if (scores[cell] == 0) continue;
-      const std::vector<float> value = read_row(v, shared_row(v, cell, q, at));
-      for (size_t i = 0; i < sum.size(); ++i) sum[i] += scores[cell] * value[i];
-    }
-    write_row(call.output, {at.i2, at.i1, at.i3}, std::vector<float>(sum.begin(), sum.end()));
   });
 }
 

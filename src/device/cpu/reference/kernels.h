@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <numeric>
 #include <vector>
 
 #include "plan/plan.h"
@@ -32,6 +34,13 @@ void for_each_row(const Layout& layout, const Visitor& visit) {
   }
 }
 
+/// Visits the first row of each matrix.
+template <typename Visitor>
+void for_each_matrix(Layout layout, const Visitor& visit) {
+  layout.shape[1] = 1;
+  for_each_row(layout, visit);
+}
+
 /// Indices past the end wrap around, which is how an input repeats.
 inline std::byte* row_at(const Tensor& tensor, RowIndex at) {
   return tensor.row(at.i1 % tensor.shape[1], at.i2 % tensor.shape[2], at.i3 % tensor.shape[3]);
@@ -41,6 +50,15 @@ inline std::vector<float> read_row(const Tensor& tensor, RowIndex at) {
   std::vector<float> values(tensor.columns());
   decode_row(tensor.type, row_at(tensor, at), tensor.strides[0], values);
   return values;
+}
+
+using Matrix = std::vector<std::vector<float>>;
+
+/// All rows of the matrix that holds `at`.
+inline Matrix read_matrix(const Tensor& tensor, RowIndex at) {
+  Matrix rows(tensor.shape[1]);
+  for (int64_t i = 0; i < tensor.shape[1]; ++i) rows[i] = read_row(tensor, {i, at.i2, at.i3});
+  return rows;
 }
 
 inline void write_row(const Tensor& tensor, RowIndex at, std::span<const float> values) {
@@ -53,10 +71,10 @@ inline RowIndex shared_row(const Layout& shared, int64_t row, const Layout& user
           at.i3 / (users.shape[3] / shared.shape[3])};
 }
 
+/// Free to add in any order, which is several times faster: tests spend most of their time here.
 inline double dot(std::span<const float> left, std::span<const float> right) {
-  double sum = 0;
-  for (size_t i = 0; i < left.size(); ++i) sum += static_cast<double>(left[i]) * right[i];
-  return sum;
+  return std::transform_reduce(left.begin(), left.end(), right.begin(), 0.0, std::plus<>(),
+                               std::multiplies<double>());
 }
 
 }  // namespace outboard::cpu::reference

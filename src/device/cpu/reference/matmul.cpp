@@ -5,11 +5,8 @@ namespace outboard::cpu::reference {
 void matmul(const Call& call) {
   const Tensor& weights = call.inputs[0];
   const Tensor& x = call.inputs[1];
-  Layout matrices = x;
-  matrices.shape[1] = 1;
-  for_each_row(matrices, [&](RowIndex matrix) {
-    std::vector<std::vector<float>> inputs(x.shape[1]);
-    for (int64_t m = 0; m < x.shape[1]; ++m) inputs[m] = read_row(x, {m, matrix.i2, matrix.i3});
+  for_each_matrix(x, [&](RowIndex matrix) {
+    const Matrix inputs = read_matrix(x, matrix);
     for (int64_t n = 0; n < weights.shape[1]; ++n) {
       const std::vector<float> row = read_row(weights, shared_row(weights, n, x, matrix));
       for (int64_t m = 0; m < x.shape[1]; ++m) {
