@@ -15,6 +15,9 @@ struct ServerOptions {
   std::chrono::milliseconds greeting_timeout{5'000};
   /// For a client that stops in the middle of a message, or takes none of its replies.
   std::chrono::milliseconds stall_timeout{60'000};
+  /// How often a client hears from the server during a long call. Keep it well under the clients'
+  /// silence timeout.
+  std::chrono::milliseconds heartbeat_interval{1'000};
 };
 
 /// Gives each client that connects a workspace on one device, and a thread.

@@ -1,0 +1,44 @@
+// What a subcommand tells the parser in main.cpp. To add one: a file, a line here and a line there.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace outboard::cli {
+
+inline constexpr int kExitFailure = 1;
+inline constexpr int kExitWrongCall = 2;
+
+/// `--some-name`, which the variable OUTBOARD_SOME_NAME also sets.
+struct Option {
+  std::string name;
+  std::string value_name;  ///< Empty for a flag.
+  std::string help;
+  std::variant<std::string*, bool*> target;  ///< Holds the default.
+};
+
+struct Usage {
+  std::string name;
+  std::string summary;
+  std::string example;
+  std::vector<Option> options;
+  std::vector<std::string>* trailing = nullptr;  ///< Receives what follows `--`, if it may.
+};
+
+class Command {
+ public:
+  virtual ~Command() = default;
+
+  /// The targets point into the command.
+  virtual Usage usage() = 0;
+  /// Returns the exit status. An invalid_argument Error counts as a wrong call.
+  virtual int run() = 0;
+};
+
+std::unique_ptr<Command> serve_command();
+std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> devices_command();
+
+}  // namespace outboard::cli

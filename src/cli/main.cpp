@@ -1,0 +1,85 @@
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <span>
+
+#include "base/error.h"
+#include "base/version.h"
+#include "cli/command.h"
+
+namespace outboard::cli {
+namespace {
+
+std::string variable_for(std::string option) {
+  std::ranges::transform(option, option.begin(), [](unsigned char letter) {
+    return letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
+  });
+  return "OUTBOARD_" + option;
+}
+
+void add_option(CLI::App& parser, const Option& option) {
+  const std::string name = "--" + option.name;
+  CLI::Option* added = nullptr;
+  if (std::string* const* text = std::get_if<std::string*>(&option.target)) {
+    added = parser.add_option(name, **text, option.help);
+    added->type_name(option.value_name)->capture_default_str();
+  } else {
+    added = parser.add_flag(name, *std::get<bool*>(option.target), option.help);
+  }
+  added->envname(variable_for(option.name));
+}
+
+void add_command(CLI::App& app, const Usage& usage) {
+  CLI::App* parser = app.add_subcommand(usage.name, usage.summary);
+  parser->footer("Example:\n  " + usage.example);
+  for (const Option& option : usage.options) add_option(*parser, option);
+}
+
+int dispatch(std::span<char*> arguments) {
+  const std::array commands = {serve_command(), run_command(), devices_command()};
+  CLI::App app("Outboard lends a GPU to any machine.", "outboard");
+  app.set_version_flag("--version", fmt::format("outboard {}", version()));
+  app.require_subcommand(0, 1);
+  for (const auto& command : commands) add_command(app, command->usage());
+  app.footer(
+      "Example:\n  outboard serve\n"
+      "  outboard run --device 127.0.0.1:8099 -- llama-cli -m model.gguf");
+
+  // What follows `--` is another program's, and must reach it untouched by the parser.
+  const auto dashes = std::ranges::find(arguments, std::string_view("--"));
+  try {
+    app.parse(static_cast<int>(dashes - arguments.begin()), arguments.data());
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kExitWrongCall;
+  }
+  for (const auto& command : commands) {
+    const Usage usage = command->usage();
+    if (!app.got_subcommand(usage.name)) continue;
+    if (dashes != arguments.end()) {
+      require(usage.trailing != nullptr, "{} takes nothing after --", usage.name);
+      usage.trailing->assign(dashes + 1, arguments.end());
+    }
+    return command->run();
+  }
+  fmt::print(stderr, "{}", app.help());
+  return kExitWrongCall;
+}
+
+}  // namespace
+}  // namespace outboard::cli
+
+int main(int argc, char** argv) {
+  using namespace outboard;
+  try {
+    return cli::dispatch({argv, static_cast<size_t>(argc)});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "outboard: %s\n", error.what());
+    const auto* ours = dynamic_cast<const Error*>(&error);
+    const bool wrong_call = ours != nullptr && ours->code() == ErrorCode::invalid_argument;
+    return wrong_call ? cli::kExitWrongCall : cli::kExitFailure;
+  }
+}

@@ -1,0 +1,75 @@
+#include "client/open_workspace.h"
+
+#include <map>
+#include <mutex>
+
+#include "base/log.h"
+#include "client/remote_workspace.h"
+#include "device/local_devices.h"
+#include "runtime/local_workspace.h"
+
+namespace outboard {
+namespace {
+
+class LocalPools {
+ public:
+  std::shared_ptr<MemoryPool> open(std::string_view name) {
+    const std::lock_guard lock(mutex_);
+    std::weak_ptr<MemoryPool>& by_given_name = pools_[std::string(name)];
+    if (auto pool = by_given_name.lock()) return pool;
+    OpenedDevice opened = open_local_device(name);
+    if (!opened.note.empty()) log::info("auto chose the CPU: {}", opened.note);
+    // `auto`, `gpu` and `gpu:0` may all be one device.
+    std::weak_ptr<MemoryPool>& by_own_name = pools_[opened.device->info().name];
+    std::shared_ptr<MemoryPool> pool = by_own_name.lock();
+    if (!pool) pool = std::make_shared<MemoryPool>(std::move(opened.device));
+    by_own_name = pool;
+    by_given_name = pool;
+    return pool;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::weak_ptr<MemoryPool>> pools_;
+};
+
+// Never destroyed: a host may call the plugin while it exits.
+LocalPools& local_pools() {
+  static auto* const pools = new LocalPools;
+  return *pools;
+}
+
+std::string_view trimmed(std::string_view text) {
+  const size_t first = text.find_first_not_of(" \t");
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(" \t") + 1 - first);
+}
+
+}  // namespace
+
+std::unique_ptr<Workspace> open_workspace(std::string_view device,
+                                          const WorkspaceOptions& options) {
+  if (is_local_device_name(device)) {
+    auto workspace = std::make_unique<LocalWorkspace>(local_pools().open(device), options);
+    log::info("using {} on this machine", workspace->device().summary());
+    return workspace;
+  }
+  const wire::Address address = wire::Address::parse(device);
+  auto workspace = std::make_unique<RemoteWorkspace>(address, options);
+  log::info("using {} on {}", workspace->device().summary(), address.text());
+  return workspace;
+}
+
+std::vector<std::string> split_device_list(std::string_view list) {
+  if (trimmed(list).empty()) return {"auto"};
+  std::vector<std::string> names;
+  for (size_t start = 0; start <= list.size();) {
+    const size_t end = std::min(list.find(',', start), list.size());
+    names.emplace_back(trimmed(list.substr(start, end - start)));
+    require(!names.back().empty(), "the device list '{}' has an empty name", list);
+    start = end + 1;
+  }
+  return names;
+}
+
+}  // namespace outboard

@@ -1,0 +1,97 @@
+#include "client/remote_workspace.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace outboard {
+namespace {
+
+// More than one token's inputs, its mask at a great depth included.
+constexpr uint64_t kTokenInputBytes = 256 << 10;
+
+void require_length(Region region, size_t bytes) {
+  require(region.bytes == bytes, "{} bytes were given for a region of {}", bytes, region.bytes);
+}
+
+}  // namespace
+
+RemoteWorkspace::RemoteWorkspace(const wire::Address& address, const WorkspaceOptions& options,
+                                 const LinkOptions& link_options)
+    : link_(connect_to_server(address, {options}, link_options)) {}
+
+MemoryReport RemoteWorkspace::memory() { return link_->ask<MemoryReport>(wire::QueryMemory{}); }
+
+BufferId RemoteWorkspace::allocate(uint64_t bytes) {
+  return link_->ask<wire::Allocated>(wire::Allocate{bytes}).buffer;
+}
+
+// Sent at once: another client may be waiting for the memory.
+void RemoteWorkspace::free(BufferId buffer) {
+  link_->post(wire::Free{buffer});
+  link_->flush();
+}
+
+void RemoteWorkspace::write(Region to, std::span<const std::byte> bytes) {
+  send_write({to, /*weight=*/false}, bytes);
+}
+
+void RemoteWorkspace::write_weight(Region to, std::span<const std::byte> bytes) {
+  send_write({to, /*weight=*/true}, bytes);
+}
+
+void RemoteWorkspace::send_write(const wire::Write& request, std::span<const std::byte> bytes) {
+  require_length(request.to, bytes.size());
+  link_->post_write(request, bytes);
+  batch_.bytes_written += bytes.size();
+}
+
+void RemoteWorkspace::fill(Region to, uint8_t value) { link_->post(wire::Fill{to, value}); }
+
+void RemoteWorkspace::copy(Region to, Region from) { link_->post(wire::Copy{to, from}); }
+
+void RemoteWorkspace::read(Region from, std::span<std::byte> bytes) {
+  require_length(from, bytes.size());
+  link_->post_read(from, bytes);
+}
+
+void RemoteWorkspace::mark_weight(Region region) { link_->post(wire::MarkWeight{region}); }
+
+PlanId RemoteWorkspace::prepare(Graph graph) {
+  const wire::Limits& limits = link_->welcome().limits;
+  require(graph.nodes.size() <= limits.graph_nodes, "a graph has at most {} nodes, not {}",
+          limits.graph_nodes, graph.nodes.size());
+  require(std::max(graph.values.size(), graph.temporaries.size()) <= limits.graph_values,
+          "a graph has at most {} values and as many temporaries", limits.graph_values);
+  link_->post(wire::Prepare{std::move(graph)});
+  return ++last_plan_;
+}
+
+void RemoteWorkspace::drop(PlanId plan) { link_->post(wire::Drop{plan}); }
+
+// A token's run stays behind for its read and fence, which are microseconds away. Any other run,
+// such as a batch of a prompt, starts now: its caller has more to do before it waits.
+void RemoteWorkspace::run(PlanId plan) {
+  link_->post(wire::Run{plan});
+  if (++batch_.runs > 1 || batch_.bytes_written > kTokenInputBytes) link_->flush();
+}
+
+FenceId RemoteWorkspace::fence() {
+  const FenceId fence = link_->post_fence();
+  if (std::exchange(batch_, {}).runs > 0) link_->flush();
+  return fence;
+}
+
+void RemoteWorkspace::wait(FenceId fence) {
+  link_->await(fence);
+  link_->raise_failure();
+}
+
+bool RemoteWorkspace::poll(FenceId fence) { return link_->poll(fence); }
+
+double RemoteWorkspace::seconds_between(FenceId first, FenceId second) {
+  const double seconds = link_->ask<wire::Elapsed>(wire::QueryTime{first, second}).seconds;
+  link_->raise_failure();
+  return seconds;
+}
+
+}  // namespace outboard

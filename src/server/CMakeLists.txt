@@ -1,0 +1,1 @@
+outboard_layer(server SOURCES request_handler.cpp server.cpp session.cpp USES outboard_wire)

@@ -1,0 +1,120 @@
+#include "server/request_handler.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "wire/transfer.h"
+
+namespace outboard {
+
+template <typename Action>
+void RequestHandler::reply_if_refused(uint64_t request, const Action& action) {
+  try {
+    action();
+  } catch (const Error& error) {
+    if (wire::is_fatal(error.code())) throw;
+    log::debug("refused request {}: {}", request, error.what());
+    channel_.send(wire::Failure{request, error.code(), error.what()});
+  }
+}
+
+void RequestHandler::handle(wire::Frame frame) {
+  reply_if_refused(frame.sequence, [&] {
+    if (const auto* unknown = std::get_if<wire::Unknown>(&frame.message)) {
+      channel_.skip_payload();
+      fail(ErrorCode::unsupported, "this server does not know requests of kind {}", unknown->kind);
+    }
+    wire::expect(channel_.payload_left() == 0, "frame {} has a payload that nothing asked for",
+                 frame.sequence);
+    std::visit(
+        [&, this](auto& request) {
+          if constexpr (requires { this->serve(request); }) {
+            this->serve(request);
+          } else {
+            fail(ErrorCode::protocol, "frame {} is not a request", frame.sequence);
+          }
+        },
+        frame.message);
+  });
+}
+
+void RequestHandler::report_reached_fences() {
+  FenceId reached = reported_fence_;
+  while (reached < last_fence_ && workspace_.poll(reached + 1)) ++reached;
+  report_fences_through(reached);
+}
+
+void RequestHandler::report_fences_through(FenceId fence) {
+  if (fence <= reported_fence_) return;
+  reply_if_refused(0, [&] { workspace_.wait(fence); });
+  channel_.send(wire::Reached{fence});
+  channel_.flush();
+  reported_fence_ = fence;
+}
+
+void RequestHandler::serve(const wire::QueryMemory& /*query*/) {
+  channel_.send(workspace_.memory());
+}
+
+void RequestHandler::serve(const wire::Allocate& call) {
+  channel_.send(wire::Allocated{workspace_.allocate(call.bytes)});
+}
+
+void RequestHandler::serve(const wire::Free& call) { workspace_.free(call.buffer); }
+
+void RequestHandler::serve(const wire::Write& call) {
+  wire::TransferReader transfer(channel_, call.to.bytes);
+  const ByteSource source = [&transfer](std::span<std::byte> piece) { transfer.read(piece); };
+  try {
+    if (call.weight) {
+      workspace_.write_weight_from(call.to, source);
+    } else {
+      workspace_.write_from(call.to, source);
+    }
+  } catch (const Error& error) {
+    if (!wire::is_fatal(error.code())) transfer.skip_rest();
+    throw;
+  }
+}
+
+void RequestHandler::serve(const wire::Fill& call) { workspace_.fill(call.to, call.value); }
+
+void RequestHandler::serve(const wire::Copy& call) { workspace_.copy(call.to, call.from); }
+
+// Each piece is a whole frame, so a Failure can follow any of them.
+void RequestHandler::serve(const wire::Read& call) {
+  // The read waits for all earlier work, and news of a fence should not wait with it.
+  while (has_open_fences()) report_fences_through(reported_fence_ + 1);
+  workspace_.read_to(
+      call.from, [this](std::span<const std::byte> piece) { wire::send_plain(channel_, piece); });
+}
+
+void RequestHandler::serve(const wire::MarkWeight& call) { workspace_.mark_weight(call.region); }
+
+void RequestHandler::serve(wire::Prepare& call) {
+  workspace_.prepare(std::move(call.graph));
+  ++counts_.graphs_prepared;
+}
+
+void RequestHandler::serve(const wire::Drop& call) { workspace_.drop(call.plan); }
+
+void RequestHandler::serve(const wire::Run& call) {
+  workspace_.run(call.plan);
+  ++counts_.graphs_run;
+}
+
+void RequestHandler::serve(const wire::Fence& /*call*/) {
+  try {
+    last_fence_ = workspace_.fence();
+  } catch (const Error& error) {
+    // The client has counted this fence, and would wait for it for ever.
+    fail(ErrorCode::device_failure, "cannot set a fence: {}", error.what());
+  }
+}
+
+void RequestHandler::serve(const wire::QueryTime& query) {
+  report_fences_through(std::min(std::max(query.first, query.second), last_fence_));
+  channel_.send(wire::Elapsed{workspace_.seconds_between(query.first, query.second)});
+}
+
+}  // namespace outboard

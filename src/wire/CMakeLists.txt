@@ -1,0 +1,20 @@
+find_path(ASIO_INCLUDE_DIR asio/io_context.hpp REQUIRED)
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
+find_program(FLATC_PROGRAM flatc REQUIRED)
+
+set(generated ${PROJECT_BINARY_DIR}/generated)
+add_custom_command(
+  OUTPUT ${generated}/wire/messages_generated.h
+  COMMAND ${FLATC_PROGRAM} --cpp --scoped-enums -o ${generated}/wire
+          ${CMAKE_CURRENT_SOURCE_DIR}/messages.fbs
+  DEPENDS messages.fbs)
+
+outboard_layer(wire
+  SOURCES address.cpp channel.cpp graph_codec.cpp messages.cpp run_length.cpp tcp.cpp transfer.cpp
+          ${generated}/wire/messages_generated.h
+  USES outboard_runtime)
+target_include_directories(outboard_wire SYSTEM
+  PUBLIC ${generated} ${FLATBUFFERS_INCLUDE_DIR}
+  PRIVATE ${ASIO_INCLUDE_DIR})
+# Asio would otherwise export its symbols from the plugin, to a host that may have another Asio.
+target_compile_definitions(outboard_wire PRIVATE ASIO_DISABLE_VISIBILITY)

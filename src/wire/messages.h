@@ -1,0 +1,142 @@
+// The messages of messages.fbs as plain structs, so that only the codec sees FlatBuffers.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <variant>
+
+#include "graph/validate.h"
+#include "runtime/workspace.h"
+
+namespace outboard::wire {
+
+/// Changes only when an older peer would misread a newer one.
+inline constexpr uint32_t kProtocolVersion = 1;
+
+inline constexpr uint32_t kMaxMessageBytes = 16 << 20;
+inline constexpr uint32_t kMaxPayloadBytes = 1 << 20;
+
+/// Whether a connection ends with an error of this kind.
+constexpr bool is_fatal(ErrorCode code) {
+  return code == ErrorCode::device_failure || code == ErrorCode::link_failure ||
+         code == ErrorCode::protocol;
+}
+
+/// Rejects what a peer sent.
+template <typename... Args>
+void expect(bool holds, fmt::format_string<const Args&...> format, const Args&... arguments) {
+  if (!holds) [[unlikely]] {
+    throw_error(ErrorCode::protocol, format, fmt::make_format_args(arguments...));
+  }
+}
+
+struct Limits {
+  uint32_t message_bytes = kMaxMessageBytes;
+  uint32_t buffers = kMaxBuffers;
+  uint32_t plans = kMaxPlans;
+  uint32_t graph_nodes = kMaxNodes;
+  uint32_t graph_values = kMaxValues;
+};
+
+/// A well-formed message of a kind that this build does not know.
+struct Unknown {
+  uint8_t kind = 0;
+};
+
+struct Hello {
+  WorkspaceOptions options;
+  bool describe_only = false;  ///< The client wants the Welcome, and no workspace.
+};
+struct Welcome {
+  std::string release;
+  DeviceInfo device;
+  Limits limits;
+  MemoryReport memory;
+};
+struct Failure {
+  uint64_t request = 0;  ///< The sequence number of its frame; 0 if no one request is to blame.
+  ErrorCode code = ErrorCode::protocol;
+  std::string text;
+};
+struct Alive {};
+
+enum class Coding : uint8_t { plain = 0, runs = 1 };
+/// Its frame's payload is the next part of a write or a read.
+struct Data {
+  Coding coding = Coding::plain;
+};
+
+struct QueryMemory {};
+struct Allocate {
+  uint64_t bytes = 0;
+};
+struct Allocated {
+  BufferId buffer = 0;
+};
+struct Free {
+  BufferId buffer = 0;
+};
+struct Write {
+  Region to;
+  bool weight = false;
+};
+struct Fill {
+  Region to;
+  uint8_t value = 0;
+};
+struct Copy {
+  Region to;
+  Region from;
+};
+struct Read {
+  Region from;
+};
+struct MarkWeight {
+  Region region;
+};
+struct Prepare {
+  Graph graph;
+};
+struct Drop {
+  PlanId plan = 0;
+};
+struct Run {
+  PlanId plan = 0;
+};
+struct Fence {};
+struct Reached {
+  FenceId fence = 0;
+};
+struct QueryTime {
+  FenceId first = 0;
+  FenceId second = 0;
+};
+struct Elapsed {
+  double seconds = 0;
+};
+
+using Message = std::variant<Unknown, Hello, Welcome, Failure, Alive, Data, QueryMemory,
+                             MemoryReport, Allocate, Allocated, Free, Write, Fill, Copy, Read,
+                             MarkWeight, Prepare, Drop, Run, Fence, Reached, QueryTime, Elapsed>;
+
+/// Keeps its memory from one message to the next.
+class Encoder {
+ public:
+  Encoder();
+  ~Encoder();
+  Encoder(const Encoder&) = delete;
+  Encoder& operator=(const Encoder&) = delete;
+
+  /// The bytes last until the next call.
+  std::span<const std::byte> encode(const Message& message);
+
+ private:
+  struct Builder;
+  std::unique_ptr<Builder> builder_;
+};
+
+/// Verifies `bytes`, which must be aligned to 8, and throws a protocol Error if they are no
+/// message.
+Message decode(std::span<const std::byte> bytes);
+
+}  // namespace outboard::wire

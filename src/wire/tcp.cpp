@@ -1,0 +1,164 @@
+// Asio's event loop runs only while connecting. After that each thread waits on its own socket, so
+// that no byte is handed from one thread to another.
+#include "wire/tcp.h"
+
+#include <asio/connect.hpp>
+#include <asio/io_context.hpp>
+#include <asio/ip/tcp.hpp>
+#include <fcntl.h>
+#include <poll.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "base/error.h"
+
+namespace outboard::wire {
+namespace {
+
+using asio::ip::tcp;
+
+constexpr int kSocketBufferBytes = 4 << 20;
+
+Readiness wait_on(int descriptor, Readiness wanted, Clock::duration timeout) {
+  const int events = (wanted.readable ? POLLIN : 0) | (wanted.writable ? POLLOUT : 0);
+  pollfd entry{descriptor, static_cast<int16_t>(events), 0};
+  const int64_t nanoseconds = std::max<int64_t>(std::chrono::nanoseconds(timeout).count(), 0);
+  const timespec limit{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
+  if (ppoll(&entry, 1, &limit, nullptr) <= 0) return {};
+  if ((entry.revents & (POLLERR | POLLHUP | POLLNVAL)) != 0) return wanted;
+  return {(entry.revents & POLLIN) != 0, (entry.revents & POLLOUT) != 0};
+}
+
+// A child of the host program would otherwise keep the connection open after the host has gone.
+void close_on_exec(int descriptor) { fcntl(descriptor, F_SETFD, FD_CLOEXEC); }
+
+// Asking for a size turns the kernel's own tuning off, and most systems then grant far less than
+// tuning would reach. So a spare socket finds out first.
+template <typename BufferSize>
+void enlarge_buffer(tcp::socket& socket) {
+  tcp::socket spare(socket.get_executor(), socket.local_endpoint().protocol());
+  BufferSize size(kSocketBufferBytes);
+  spare.set_option(size);
+  spare.get_option(size);
+  if (size.value() >= kSocketBufferBytes) socket.set_option(BufferSize(kSocketBufferBytes));
+}
+
+tcp::resolver::results_type resolve(asio::io_context& context, const Address& address) {
+  asio::error_code error;
+  auto endpoints = tcp::resolver(context).resolve(address.host, std::to_string(address.port),
+                                                  tcp::resolver::numeric_service, error);
+  if (error) fail(ErrorCode::link_failure, "cannot look up {}: {}", address.host, error.message());
+  return endpoints;
+}
+
+Address address_of(const tcp::endpoint& endpoint) {
+  return {endpoint.address().to_string(), endpoint.port()};
+}
+
+class TcpStream final : public ByteStream {
+ public:
+  TcpStream(std::shared_ptr<asio::io_context> context, tcp::socket socket)
+      : context_(std::move(context)), socket_(std::move(socket)) {
+    close_on_exec(socket_.native_handle());
+    socket_.non_blocking(true);
+    socket_.set_option(tcp::no_delay(true));
+    socket_.set_option(tcp::socket::keep_alive(true));
+    enlarge_buffer<tcp::socket::send_buffer_size>(socket_);
+    enlarge_buffer<tcp::socket::receive_buffer_size>(socket_);
+  }
+
+  // Asio sends with MSG_NOSIGNAL, so a closed peer raises no SIGPIPE.
+  size_t send_some(std::span<const std::byte> first, std::span<const std::byte> second) override {
+    const std::array parts = {asio::const_buffer(first.data(), first.size()),
+                              asio::const_buffer(second.data(), second.size())};
+    asio::error_code error;
+    const size_t sent = socket_.write_some(parts, error);
+    check(error);
+    return sent;
+  }
+
+  size_t receive_some(std::span<std::byte> bytes) override {
+    asio::error_code error;
+    const size_t received = socket_.read_some(asio::buffer(bytes.data(), bytes.size()), error);
+    check(error);
+    return received;
+  }
+
+  Readiness wait(Readiness wanted, Clock::duration timeout) override {
+    return wait_on(socket_.native_handle(), wanted, timeout);
+  }
+
+  void finish_sending() noexcept override { ::shutdown(socket_.native_handle(), SHUT_WR); }
+  void interrupt() noexcept override { ::shutdown(socket_.native_handle(), SHUT_RDWR); }
+
+ private:
+  static void check(const asio::error_code& error) {
+    if (!error || error == asio::error::would_block || error == asio::error::interrupted) return;
+    if (error == asio::error::eof) throw StreamClosed("the connection was closed");
+    throw StreamClosed(fmt::format("the connection broke ({})", error.message()));
+  }
+
+  std::shared_ptr<asio::io_context> context_;
+  tcp::socket socket_;
+};
+
+}  // namespace
+
+std::unique_ptr<ByteStream> connect_tcp(const Address& address, Clock::duration timeout) try {
+  const auto context = std::make_shared<asio::io_context>();
+  tcp::socket socket(*context);
+  asio::error_code result = asio::error::timed_out;
+  asio::async_connect(socket, resolve(*context, address),
+                      [&](const asio::error_code& error, const tcp::endpoint&) { result = error; });
+  context->run_for(timeout);
+  if (result) fail(ErrorCode::link_failure, "{}", result.message());
+  return std::make_unique<TcpStream>(context, std::move(socket));
+} catch (const asio::system_error& error) {
+  fail(ErrorCode::link_failure, "{}", error.code().message());
+}
+
+bool is_loopback(const Address& address) {
+  asio::io_context context;
+  const auto entries = resolve(context, address);
+  return std::all_of(entries.begin(), entries.end(),
+                     [](const auto& entry) { return entry.endpoint().address().is_loopback(); });
+}
+
+struct TcpListener::Acceptor {
+  std::shared_ptr<asio::io_context> context = std::make_shared<asio::io_context>();
+  tcp::acceptor socket{*context};
+};
+
+TcpListener::TcpListener(const Address& address) try : acceptor_(std::make_unique<Acceptor>()) {
+  const tcp::endpoint endpoint = resolve(*acceptor_->context, address).begin()->endpoint();
+  acceptor_->socket = tcp::acceptor(*acceptor_->context, endpoint, /*reuse_addr=*/true);
+  acceptor_->socket.non_blocking(true);
+  close_on_exec(acceptor_->socket.native_handle());
+  address_ = address_of(acceptor_->socket.local_endpoint());
+} catch (const asio::system_error& error) {
+  fail(ErrorCode::link_failure, "cannot listen on {}: {}", address.text(), error.code().message());
+}
+
+TcpListener::~TcpListener() = default;
+
+TcpListener::Accepted TcpListener::accept(Clock::duration timeout) try {
+  if (!wait_on(acceptor_->socket.native_handle(), {.readable = true}, timeout)) return {};
+  tcp::endpoint peer;
+  asio::error_code error;
+  tcp::socket socket = acceptor_->socket.accept(*acceptor_->context, peer, error);
+  const bool interrupted = error == asio::error::invalid_argument;
+  if (interrupted || error == asio::error::would_block ||
+      error == asio::error::connection_aborted) {
+    return {};
+  }
+  if (error) throw asio::system_error(error);
+  return {std::make_unique<TcpStream>(acceptor_->context, std::move(socket)), address_of(peer)};
+} catch (const asio::system_error& error) {
+  fail(ErrorCode::link_failure, "cannot accept a connection: {}", error.code().message());
+}
+
+void TcpListener::interrupt() noexcept { ::shutdown(acceptor_->socket.native_handle(), SHUT_RDWR); }
+
+}  // namespace outboard::wire
