@@ -23,4 +23,8 @@ if(OUTBOARD_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)
+
+  find_package(Python3 REQUIRED COMPONENTS Interpreter)
+  add_test(NAME Layers.IncludeOnlyFromBeneath
+    COMMAND Python3::Interpreter ${PROJECT_SOURCE_DIR}/scripts/check_layers.py)
 endif()

@@ -1,0 +1,61 @@
+# A thin layer over CMakePresets.json and scripts/. Every target installs what it is missing.
+#
+#   make             build/bin/outboard, build/lib/libggml-outboard.so, and the CUDA module if it can
+#   make demo        llama.cpp answers a question through a server
+#   make test        the C++ and end-to-end tests; those that need a GPU skip without one
+#   make lint        clang-format, clang-tidy, ruff and mypy
+#   make test-full   the tests, then the C++ ones again under the sanitizers
+#   make test-gpu    on a GPU machine: the tests with no skips, compute-sanitizer, real models
+#
+# CMAKE_FLAGS reaches CMake, as in: make CMAKE_FLAGS=-DOUTBOARD_CUDA=OFF
+
+ASSETS := $(or $(OUTBOARD_ASSETS),.cache)
+PYTHON := $(ASSETS)/venv/bin/python
+CTEST := ctest --parallel $(shell nproc)
+REPORTS := $(CURDIR)/build/ctest.xml $(CURDIR)/build/pytest.xml
+export OUTBOARD_BUILD := $(CURDIR)/build
+
+.PHONY: all demo test lint test-full test-gpu test-build clean
+.NOTPARALLEL:
+
+all:
+	@scripts/install_packages.sh build
+	cmake --preset default $(CMAKE_FLAGS)
+	cmake --build --preset default
+
+demo: all
+	@scripts/install_packages.sh python
+	@scripts/demo.sh
+
+test-build:
+	@scripts/install_packages.sh build python test
+	@scripts/get_python.sh
+	@scripts/get_llama.sh
+	cmake --preset test $(CMAKE_FLAGS)
+	cmake --build --preset test
+
+test: test-build
+	@scripts/get_models.sh
+	$(CTEST) --preset test --output-junit $(word 1,$(REPORTS))
+	$(PYTHON) -m pytest --junitxml $(word 2,$(REPORTS))
+
+lint: test-build
+	@scripts/install_packages.sh lint
+	@scripts/lint.sh
+
+test-full: test
+	cmake --preset asan
+	cmake --build --preset asan
+	$(CTEST) --preset asan
+	cmake --preset tsan
+	cmake --build --preset tsan
+	$(CTEST) --preset tsan
+
+test-gpu: test
+	$(PYTHON) scripts/check_skips.py $(REPORTS)
+	compute-sanitizer --error-exitcode 1 build/bin/device_test --gtest_filter='*gpu*'
+	$(PYTHON) bench/check_real.py $(ASSETS)/llama/lib --drive build/bin/llama_drive \
+	  --chat $(ASSETS)/models/chat-*.gguf --embed $(ASSETS)/models/embed-f16.gguf
+
+clean:
+	rm -rf build build-asan build-tsan

@@ -1,0 +1,42 @@
+#!/usr/bin/env bash
+# Installs the Debian or Ubuntu packages that are missing for a purpose.
+#
+#   install_packages.sh [build] [python] [test] [lint]
+source "$(dirname "$0")/common.sh"
+
+declare -A packages=(
+  [build]="g++ cmake ninja-build libfmt-dev libspdlog-dev libasio-dev libflatbuffers-dev
+           flatbuffers-compiler libcli11-dev nlohmann-json3-dev libhwy-dev"
+  [python]="python3 python3-venv ca-certificates"
+  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev"
+  [lint]="clang-format-19 clang-tidy-19 git"
+)
+
+wanted=()
+for purpose; do
+  [[ -v packages[$purpose] ]] || die "no packages are listed for '$purpose'"
+  wanted+=(${packages[$purpose]})
+done
+
+if ! have apt-get; then
+  say "This is not Debian or Ubuntu. Going on as if the equivalents of these were installed:" \
+    "${wanted[*]}"
+  exit
+fi
+
+missing=()
+for package in "${wanted[@]}"; do
+  status=$(dpkg-query --show --showformat='${db:Status-Status}\n' "$package" 2>/dev/null || true)
+  grep -qx installed <<<"$status" || missing+=("$package")
+done
+((${#missing[@]})) || exit 0
+
+say "Installing with apt-get: ${missing[*]}"
+apt=(env DEBIAN_FRONTEND=noninteractive apt-get --quiet --option DPkg::Lock::Timeout=300)
+if ((EUID != 0)); then
+  have sudo || die "sudo is missing; as root, run: apt-get install ${missing[*]}"
+  apt=(sudo "${apt[@]}")
+fi
+# One broken source fails the update, though the rest may hold all that is needed.
+quietly "${apt[@]}" update || true
+"${apt[@]}" install --yes --no-install-recommends "${missing[@]}"
