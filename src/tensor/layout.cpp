@@ -42,6 +42,13 @@ bool Layout::is_dense() const {
   return has_dense_rows();
 }
 
+bool Layout::has_row_pitch(int64_t bytes) const {
+  for (int axis = 1; axis < kRank; ++axis) {
+    if (shape[axis] > 1 && strides[axis] % bytes != 0) return false;
+  }
+  return has_dense_rows();
+}
+
 std::string to_string(const Shape& shape) {
   int rank = kRank;
   while (rank > 1 && shape[rank - 1] == 1) --rank;

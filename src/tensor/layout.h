@@ -43,6 +43,8 @@ struct Layout {
   int64_t span_bytes() const;
   bool has_dense_rows() const;
   bool is_dense() const;
+  /// Whether rows are dense and a multiple of `bytes` apart.
+  bool has_row_pitch(int64_t bytes) const;
 
   bool operator==(const Layout&) const = default;
 };

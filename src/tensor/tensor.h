@@ -17,6 +17,11 @@ struct Tensor : Layout {
   OUTBOARD_PORTABLE std::byte* row(int64_t i1, int64_t i2, int64_t i3) const {
     return data + row_offset(i1, i2, i3);
   }
+
+  /// Whether rows are dense and each starts at a multiple of `bytes`.
+  bool has_aligned_rows(int64_t bytes) const {
+    return reinterpret_cast<uintptr_t>(data) % bytes == 0 && has_row_pitch(bytes);
+  }
 };
 
 /// One element of a float type.
