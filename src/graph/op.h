@@ -54,6 +54,8 @@ enum class Op : uint16_t {
 };
 
 inline constexpr int kMaxInputs = 6;
+/// Of attention's keys and values.
+inline constexpr int64_t kMaxHeadSize = 1024;
 
 enum class Function : uint32_t {  // NOLINT(performance-enum-size): a parameter word
   abs = 0,

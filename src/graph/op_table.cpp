@@ -8,8 +8,6 @@
 namespace outboard {
 namespace {
 
-constexpr int64_t kMaxHeadSize = 1024;
-
 bool divides(int64_t part, int64_t whole) { return whole == 0 || (part > 0 && whole % part == 0); }
 
 void require_shapes(bool holds, const char* what, const Layout& first, const Layout& second) {
