@@ -9,6 +9,8 @@
 #include "base/thread_pool.h"
 #include "device/cpu/cpu_program.h"
 #include "device/cpu/host.h"
+#include "device/cpu/packing.h"
+#include "device/cpu/patterns.h"
 
 namespace outboard::cpu {
 namespace {
@@ -28,7 +30,7 @@ class CpuEvent final : public Event {
 
 class CpuStream final : public Stream {
  public:
-  CpuStream(ThreadPool& pool, bool reference) : context_{pool, reference} {}
+  explicit CpuStream(const Machine& machine) : context_{machine} {}
 
   void upload(std::byte* to, uint64_t bytes, const ByteSource& source) override {
     source({to, bytes});
@@ -43,11 +45,11 @@ class CpuStream final : public Stream {
     std::memset(to, value, bytes);
   }
 
-  void pack(std::byte* /*packed*/, const std::byte* /*dense*/, const Layout& layout) override {
-    fail(ErrorCode::unsupported, "the CPU has no packed form of {}", to_string(layout));
+  void pack(std::byte* packed, const std::byte* dense, const Layout& layout) override {
+    cpu::pack(context_.machine, packed, dense, layout);
   }
-  void unpack(std::byte* /*dense*/, const std::byte* /*packed*/, const Layout& layout) override {
-    fail(ErrorCode::unsupported, "the CPU has no packed form of {}", to_string(layout));
+  void unpack(std::byte* dense, const std::byte* packed, const Layout& layout) override {
+    cpu::unpack(context_.machine, dense, packed, layout);
   }
 
   std::unique_ptr<Program> compile(std::vector<BoundStep> steps) override {
@@ -61,16 +63,27 @@ class CpuStream final : public Stream {
   StreamContext context_;
 };
 
+const simd::Routines* choose_routines(const Options& options) {
+  if (options.reference) return nullptr;
+  for (const simd::Routines& routines : simd::available_routines()) {
+    if (options.instruction_set.empty() || options.instruction_set == routines.instruction_set)
+      return &routines;
+  }
+  require(options.instruction_set.empty(), "this processor has no instruction set {}",
+          options.instruction_set);
+  return nullptr;
+}
+
 class CpuDevice final : public Device {
  public:
   explicit CpuDevice(const Options& options)
-      : pool_(options.threads), reference_(options.reference) {}
+      : pool_(options.threads), machine_{&pool_, choose_routines(options)} {}
 
   const DeviceInfo& info() const override { return info_; }
   uint64_t free_bytes() const override { return available_memory_bytes(); }
 
   Memory allocate(uint64_t bytes) override {
-    void* memory = std::aligned_alloc(kMemoryAlignment, round_up(bytes, kMemoryAlignment));
+    void* memory = allocate_pages(bytes, kMemoryAlignment);
     if (memory == nullptr) {
       fail(ErrorCode::out_of_memory, "the system refused {} of memory", format_bytes(bytes));
     }
@@ -78,22 +91,33 @@ class CpuDevice final : public Device {
   }
 
   std::unique_ptr<Stream> create_stream(Priority /*priority*/) override {
-    return std::make_unique<CpuStream>(pool_, reference_);
+    return std::make_unique<CpuStream>(machine_);
   }
 
-  std::span<const Pattern> patterns() const override { return {}; }
-  uint64_t packed_bytes(const Layout& /*layout*/) const override { return 0; }
+  std::span<const Pattern> patterns() const override {
+    return machine_.simd != nullptr ? fusion_patterns() : std::span<const Pattern>();
+  }
+  uint64_t packed_bytes(const Layout& layout) const override {
+    return machine_.simd != nullptr ? cpu::packed_bytes(machine_, layout) : 0;
+  }
 
  private:
   DeviceInfo info_ = describe();
   ThreadPool pool_;
-  bool reference_;
+  Machine machine_;
 };
 
 }  // namespace
 
 DeviceInfo describe() {
   return complete_device_info(DeviceKind::cpu, "cpu", processor_name(), total_memory_bytes());
+}
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const simd::Routines& routines : simd::available_routines())
+    names.emplace_back(routines.instruction_set);
+  return names;
 }
 
 std::unique_ptr<Device> open_device(const Options& options) {

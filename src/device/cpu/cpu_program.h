@@ -1,14 +1,13 @@
 #pragma once
 
-#include "base/thread_pool.h"
+#include "device/cpu/machine.h"
 #include "device/device.h"
 
 namespace outboard::cpu {
 
 /// What a stream's programs share with it.
 struct StreamContext {
-  ThreadPool& pool;
-  bool reference = false;
+  Machine machine;  ///< Without SIMD routines, only the reference kernels run.
   bool index_fault = false;
 };
 

@@ -1,7 +1,9 @@
 #include "device/cpu/host.h"
 
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <fstream>
 
 namespace outboard::cpu {
@@ -31,6 +33,18 @@ uint64_t total_memory_bytes() {
 uint64_t available_memory_bytes() {
   const std::string kibibytes = field("/proc/meminfo", "MemAvailable");
   return kibibytes.empty() ? total_memory_bytes() : std::stoull(kibibytes) * 1024;
+}
+
+// A token reads every weight once, and with small pages misses the address cache on each page.
+void* allocate_pages(uint64_t bytes, uint64_t alignment) {
+  constexpr uint64_t kHugePage = 2 << 20;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, bytes < kHugePage ? alignment : kHugePage, bytes) != 0)
+    return nullptr;
+#ifdef MADV_HUGEPAGE
+  if (bytes >= kHugePage) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
+  return memory;
 }
 
 }  // namespace outboard::cpu

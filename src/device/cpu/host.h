@@ -1,4 +1,4 @@
-// What the operating system says of this machine.
+// What the operating system says of this machine, and its memory.
 #pragma once
 
 #include <cstdint>
@@ -10,5 +10,8 @@ std::string processor_name();
 uint64_t total_memory_bytes();
 /// Includes caches that the system would give up.
 uint64_t available_memory_bytes();
+
+/// As std::aligned_alloc, but in huge pages where the size and the system allow.
+void* allocate_pages(uint64_t bytes, uint64_t alignment);
 
 }  // namespace outboard::cpu
