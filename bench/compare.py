@@ -110,7 +110,11 @@ class Comparison:
     def _run_jobs(self, side: str, setup: Setup, pending: list[Job]) -> None:
         """Takes jobs off `pending`, all on one loading of the model, until one fails."""
         with ExitStack() as stack:
-            watch = MemoryWatch(stack) if pending[0].kind == "memory" else None
+            watch = None
+            if pending[0].kind == "memory":
+                job = pending.pop(0)  # Without nvidia-smi only this job fails.
+                watch = MemoryWatch(stack)
+                pending.insert(0, job)
             model = self._model_file(setup)
             session = stack.enter_context(self._rig.load(side, model, setup.variant, setup.relayed))
             while pending:

@@ -38,7 +38,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     scratch = f"{tempfile.gettempdir()}/outboard-bench-{os.getuid()}"
     add("--scratch", type=path, default=scratch, help="kept between runs (default: %(default)s)")
     cores = len(os.sched_getaffinity(0))
-    add("--threads", type=int, default=cores, help="for llama.cpp's CPU (default: %(default)s)")
+    add(
+        "--threads", type=int, default=cores, help="for llama.cpp's CPU (default: all, as Outboard)"
+    )
     add("--timeout", type=float, default=120, help="seconds for one load or job (default: 120)")
 
 

@@ -4,7 +4,7 @@
 #   demo.sh [QUESTION]
 source "$(dirname "$0")/common.sh"
 
-question=${1:-"In two sentences, why is the sky blue?"}
+question=${1:-"What does a GPU do? Answer in one sentence."}
 outboard=$build/bin/outboard
 model=$assets/models/chat-f16.gguf
 
