@@ -14,6 +14,7 @@ PYTHON := $(ASSETS)/venv/bin/python
 CTEST := ctest --parallel $(shell nproc)
 REPORTS := $(CURDIR)/build/ctest.xml $(CURDIR)/build/pytest.xml
 export OUTBOARD_BUILD := $(CURDIR)/build
+export PATH := $(PATH):/usr/local/cuda/bin
 
 .PHONY: all demo test lint test-full test-gpu test-build clean
 .NOTPARALLEL:
@@ -53,7 +54,7 @@ test-full: test
 
 test-gpu: test
 	$(PYTHON) scripts/check_skips.py $(REPORTS)
-	compute-sanitizer --error-exitcode 1 build/bin/device_test --gtest_filter='*gpu*'
+	OUTBOARD_TEST_DEVICE=gpu compute-sanitizer --error-exitcode 1 build/bin/device_test
 	$(PYTHON) bench/check_real.py $(ASSETS)/llama/lib --drive build/bin/llama_drive \
 	  --chat $(ASSETS)/models/chat-*.gguf --embed $(ASSETS)/models/embed-f16.gguf
 

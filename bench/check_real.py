@@ -81,7 +81,7 @@ def main() -> None:
     add("--chat", type=Path, nargs="+", default=[], metavar="GGUF")
     add("--embed", type=Path, nargs="+", default=[], metavar="GGUF")
     add("--text", type=Path, default=rig.BENCH.parent / "LICENSE", help="default: the licence")
-    add("--tokens", type=int, default=1024, help="how many of its tokens to score (default: 1024)")
+    add("--tokens", type=int, default=2048, help="to score; few are noisy (default: 2048)")
     add("--peer", action="store_true", help="show llama.cpp's own GPU back end too")
     args = parser.parse_args()
     if not args.chat + args.embed:

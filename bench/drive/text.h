@@ -44,7 +44,8 @@ inline double surprise(std::span<const float> logits, llama_token token) {
 /// The perplexity of a text's first tokens. The batch size decides which kernels compute it.
 inline Figures score_text(llama_model* model, const Options& options) {
   const std::vector<llama_token> tokens = tokenize(model, read_file(options.text("score")));
-  const int count = std::min(options.number("tokens", 512, 1), static_cast<int>(tokens.size()) - 1);
+  const int count = std::min({options.number("tokens", 512, 1), static_cast<int>(tokens.size()) - 1,
+                              llama_model_n_ctx_train(model)});
   if (count < 1) throw std::runtime_error("the text has fewer than two tokens");
   const int batch = std::min(options.number("batch", 512, 1), count);
   llama_context_params params = llama_context_default_params();
