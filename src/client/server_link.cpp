@@ -141,8 +141,7 @@ bool ServerLink::poll(FenceId fence) {
     const wire::Clock::time_point now = wire::Clock::now();
     if (!silent_since_) silent_since_ = now;
     if (now - *silent_since_ > options_.silence_timeout) {
-      fail(ErrorCode::link_failure, "it sent nothing that was due for {:g} s",
-           std::chrono::duration<double>(options_.silence_timeout).count());
+      throw wire::TimedOut({.readable = true}, options_.silence_timeout);
     }
   });
   return reached_ >= fence;

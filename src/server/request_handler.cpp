@@ -14,7 +14,7 @@ void RequestHandler::reply_if_refused(uint64_t request, const Action& action) {
   } catch (const Error& error) {
     if (wire::is_fatal(error.code())) throw;
     log::debug("refused request {}: {}", request, error.what());
-    channel_.send(wire::Failure{request, error.code(), error.what()});
+    reply_now(wire::Failure{request, error.code(), error.what()});
   }
 }
 
@@ -38,6 +38,12 @@ void RequestHandler::handle(wire::Frame frame) {
   });
 }
 
+// The next request may take minutes. Only a read's data waits, for the fence that follows it.
+void RequestHandler::reply_now(const wire::Message& reply) {
+  channel_.send(reply);
+  channel_.flush();
+}
+
 void RequestHandler::report_reached_fences() {
   FenceId reached = reported_fence_;
   while (reached < last_fence_ && workspace_.poll(reached + 1)) ++reached;
@@ -47,17 +53,14 @@ void RequestHandler::report_reached_fences() {
 void RequestHandler::report_fences_through(FenceId fence) {
   if (fence <= reported_fence_) return;
   reply_if_refused(0, [&] { workspace_.wait(fence); });
-  channel_.send(wire::Reached{fence});
-  channel_.flush();
+  reply_now(wire::Reached{fence});
   reported_fence_ = fence;
 }
 
-void RequestHandler::serve(const wire::QueryMemory& /*query*/) {
-  channel_.send(workspace_.memory());
-}
+void RequestHandler::serve(const wire::QueryMemory& /*query*/) { reply_now(workspace_.memory()); }
 
 void RequestHandler::serve(const wire::Allocate& call) {
-  channel_.send(wire::Allocated{workspace_.allocate(call.bytes)});
+  reply_now(wire::Allocated{workspace_.allocate(call.bytes)});
 }
 
 void RequestHandler::serve(const wire::Free& call) { workspace_.free(call.buffer); }
@@ -114,7 +117,7 @@ void RequestHandler::serve(const wire::Fence& /*call*/) {
 
 void RequestHandler::serve(const wire::QueryTime& query) {
   report_fences_through(std::min(std::max(query.first, query.second), last_fence_));
-  channel_.send(wire::Elapsed{workspace_.seconds_between(query.first, query.second)});
+  reply_now(wire::Elapsed{workspace_.seconds_between(query.first, query.second)});
 }
 
 }  // namespace outboard

@@ -26,6 +26,7 @@ class RequestHandler {
  private:
   template <typename Action>
   void reply_if_refused(uint64_t request, const Action& action);
+  void reply_now(const wire::Message& reply);
   void report_fences_through(FenceId fence);
 
   void serve(const wire::QueryMemory& query);

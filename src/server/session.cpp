@@ -81,7 +81,7 @@ void Session::converse() {
   while (await_request(handler)) handler.handle(channel_.receive());
 }
 
-wire::Hello Session::receive_greeting() {
+wire::Hello Session::receive_greeting() try {
   channel_.set_message_limit(kMaxHelloBytes);
   channel_.send_preamble();
   const uint32_t version = channel_.receive_preamble();
@@ -93,6 +93,9 @@ wire::Hello Session::receive_greeting() {
   wire::expect(hello != nullptr && channel_.payload_left() == 0,
                "the first message is not a greeting");
   return *hello;
+} catch (const wire::TimedOut&) {
+  fail(ErrorCode::link_failure, "it sent no greeting within {:g} s",
+       std::chrono::duration<double>(options_.greeting_timeout).count());
 }
 
 void Session::send_welcome() {

@@ -26,6 +26,11 @@ std::span<std::byte> bytes_of(T& object) {
 
 }  // namespace
 
+TimedOut::TimedOut(Readiness wanted, Clock::duration timeout)
+    : Error(ErrorCode::link_failure,
+            fmt::format("it {} for {:g} s", wanted.writable ? "read nothing" : "was silent",
+                        std::chrono::duration<double>(timeout).count())) {}
+
 Channel::Channel(std::unique_ptr<ByteStream> stream, Patience patience)
     : stream_(std::move(stream)), patience_(patience), input_(kCopiedBytes) {}
 
@@ -151,9 +156,7 @@ Readiness Channel::await_progress(Readiness wanted) {
   const Clock::duration timeout = std::min(patience_.timeout, patience_.deadline - Clock::now());
   const Readiness ready = await(wanted, timeout, patience_.spin);
   if (ready) return ready;
-  fail(ErrorCode::link_failure, "it {} for {:g} s",
-       wanted.writable ? "took nothing that was sent" : "sent nothing that was due",
-       std::chrono::duration<double>(patience_.timeout).count());
+  throw TimedOut(wanted, patience_.timeout);
 }
 
 void Channel::append(std::span<const std::byte> bytes) {

@@ -36,9 +36,14 @@ struct Patience {
   Clock::time_point deadline = Clock::time_point::max();  ///< However many bytes move.
 };
 
+/// A channel's patience has run out.
+class TimedOut : public Error {
+ public:
+  TimedOut(Readiness wanted, Clock::duration timeout);
+};
+
 /// Frames over a byte stream, buffered both ways, for one thread. Large payloads bypass the
-/// buffers. After a link_failure or protocol Error from receiving, or any from the stream, it has
-/// lost its place.
+/// buffers. Nothing more can be received after a link_failure or protocol Error.
 class Channel {
  public:
   Channel(std::unique_ptr<ByteStream> stream, Patience patience);

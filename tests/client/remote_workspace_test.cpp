@@ -1,0 +1,164 @@
+#include <algorithm>
+#include <thread>
+
+#include "runtime/local_workspace.h"
+#include "server/loopback.h"
+#include "support/cases/cases.h"
+#include "support/checker.h"
+
+namespace outboard {
+namespace {
+
+struct Traffic {
+  int writes = 0;
+  uint64_t bytes = 0;
+};
+
+class CountingStream final : public wire::ByteStream {
+ public:
+  CountingStream(const wire::Address& address, Traffic& traffic)
+      : inner_(connect_tcp(address, kPatience)), traffic_(traffic) {}
+
+  size_t send_some(std::span<const std::byte> first, std::span<const std::byte> second) override {
+    const size_t sent = inner_->send_some(first, second);
+    ++traffic_.writes;
+    traffic_.bytes += sent;
+    return sent;
+  }
+  size_t receive_some(std::span<std::byte> bytes) override { return inner_->receive_some(bytes); }
+  wire::Readiness wait(wire::Readiness wanted, wire::Clock::duration timeout) override {
+    return inner_->wait(wanted, timeout);
+  }
+  void finish_sending() noexcept override { inner_->finish_sending(); }
+  void interrupt() noexcept override { inner_->interrupt(); }
+
+ private:
+  std::unique_ptr<wire::ByteStream> inner_;
+  Traffic& traffic_;
+};
+
+class Remote : public Loopback {
+ protected:
+  void write_at(uint64_t offset, const Bytes& bytes) {
+    workspace.write({buffer, offset, bytes.size()}, bytes);
+  }
+
+  /// Causal, in f32.
+  static Bytes mask(size_t cells, size_t tokens) {
+    std::vector<uint32_t> words(cells * tokens, 0xff800000);
+    for (size_t token = 0; token < tokens; ++token) {
+      std::fill_n(&words[token * cells], cells - tokens + token - 100, 0);
+    }
+    const std::span bytes = std::as_bytes(std::span(words));
+    return {bytes.begin(), bytes.end()};
+  }
+
+  check::Random random{1};
+  Traffic traffic;
+  RemoteWorkspace workspace{
+      std::make_unique<ServerLink>(std::make_unique<CountingStream>(address(), traffic),
+                                   server->address(), wire::Hello{}, LinkOptions{})};
+  BufferId buffer = workspace.allocate(64 << 20);
+  PlanId plan = workspace.prepare(doubling_graph(buffer));
+};
+
+TEST_F(Remote, KernelCasesGiveTheSameBytesAsLocally) {
+  LocalWorkspace local(pool);
+  const check::Cases cases = check::all_cases();
+  ASSERT_FALSE(cases.empty());
+  for (size_t index = 0; index < cases.size(); index += 13) {
+    const check::Trial trial = cases[index].trial();
+    check::LoadedTrial there(workspace, trial);
+    EXPECT_TRUE(there.run() == check::LoadedTrial(local, trial).run())
+        << cases[index].group << ' ' << cases[index].name;
+    EXPECT_TRUE(there.weights_are_intact());
+  }
+}
+
+TEST_F(Remote, TransfersOfAwkwardSizesComeBackTheSame) {
+  for (const size_t edge : {1U, 1U << 16, 1U << 18, 1U << 20, 3U << 20}) {
+    for (const size_t size : {edge - 1, edge, edge + 1}) {
+      // Part noise and part runs, so that the coding changes within a write.
+      Bytes bytes = random.bytes(size);
+      std::fill_n(bytes.begin(), random.below(3) * size / 2, std::byte{9});
+      write_at(3, bytes);
+      EXPECT_TRUE(read_back(workspace, {buffer, 3, size}) == bytes) << size;
+    }
+  }
+}
+
+TEST_F(Remote, FillsCopiesAndWeightsTakeEffectInOrder) {
+  workspace.write_weight({buffer, 1024, 4}, Bytes(4, std::byte{1}));
+  workspace.fill({buffer, 1028, 4}, 2);
+  workspace.mark_weight({buffer, 1028, 4});
+  workspace.copy({buffer, 2048, 3}, {buffer, 1026, 3});
+  EXPECT_EQ(read_back(workspace, {buffer, 2048, 4}),
+            (Bytes{std::byte{1}, std::byte{1}, std::byte{2}, std::byte{0}}));
+  workspace.drop(plan);
+  workspace.run(plan);
+  EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, {"no plan"}, [&] { workspace.finish(); }));
+}
+
+TEST_F(Remote, ATokenAtDepth8192IsOneSmallWrite) {
+  workspace.finish();
+  traffic = {};
+  write_at(0, random.bytes(4096 * sizeof(float)));
+  for (int input = 0; input < 4; ++input) write_at(20'000 + 8 * input, random.bytes(8));
+  write_at(1 << 20, mask(8448, 1));
+  workspace.run(plan);
+  read_back(workspace, {buffer, 2 << 20, 513'024});
+  EXPECT_EQ(traffic.writes, 1);
+  EXPECT_LT(traffic.bytes, 18'000U);
+}
+
+TEST_F(Remote, ABatchsMaskShrinksAThousandfold) {
+  const Bytes bytes = mask(8192, 512);
+  traffic = {};
+  write_at(0, bytes);
+  EXPECT_TRUE(read_back(workspace, {buffer, 0, bytes.size()}) == bytes);
+  EXPECT_LT(traffic.bytes, bytes.size() / 1000);
+}
+
+TEST_F(Remote, RunsStartThoughNobodyWaits) {
+  const auto started = [&](int runs) { return eventually([&] { return controls.runs == runs; }); };
+  write_at(0, mask(1024, 512));
+  workspace.run(plan);
+  EXPECT_TRUE(started(1)) << "a batch with large inputs";
+  workspace.finish();
+  workspace.run(plan);
+  workspace.fence();
+  EXPECT_TRUE(started(2)) << "a run with a fence";
+  workspace.run(plan);
+  workspace.run(plan);
+  EXPECT_TRUE(started(4)) << "successive runs";
+}
+
+TEST_F(Remote, ALargeWriteBehindLargeReadsDoesNotDeadlock) {
+  constexpr size_t kBytes = 32 << 20;  // More than the sockets hold.
+  workspace.fill({buffer, 0, kBytes}, 5);
+  Bytes before(kBytes);
+  workspace.read({buffer, 0, kBytes}, before);
+  const Bytes noise = random.bytes(kBytes);
+  write_at(0, noise);
+  EXPECT_TRUE(read_back(workspace, {buffer, 0, kBytes}) == noise);
+  EXPECT_TRUE(before == Bytes(kBytes, std::byte{5}));
+}
+
+TEST_F(Remote, FencesAreTimedOnTheServer) {
+  const FenceId first = workspace.fence();
+  workspace.wait(first);
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  EXPECT_GE(workspace.seconds_between(first, workspace.fence()), 0.02);
+}
+
+TEST_F(Remote, AReadThatIsNeverAwaitedIsNeverStored) {
+  Bytes bytes(16, std::byte{1});
+  {
+    RemoteWorkspace leaving(address());
+    leaving.read({leaving.allocate(16), 0, 16}, bytes);
+  }
+  EXPECT_EQ(bytes, Bytes(16, std::byte{1}));
+}
+
+}  // namespace
+}  // namespace outboard

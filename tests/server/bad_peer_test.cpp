@@ -1,0 +1,188 @@
+// Peers that do not follow the protocol: each is told why and closed, and the next client works.
+#include <thread>
+
+#include "server/loopback.h"
+#include "support/random.h"
+
+namespace outboard {
+namespace {
+
+class BadPeer : public Loopback {
+ protected:
+  void expect_dropped(RawPeer& peer, std::string_view phrase) {
+    const std::string words = peer.last_words();
+    EXPECT_NE(words.find(phrase), std::string::npos) << words;
+    EXPECT_TRUE(eventually([&] { return pool->available() == kPoolBytes; }));
+    EXPECT_TRUE(next_client_works());
+  }
+
+  /// Greets, and starts a write of `bytes` to a buffer of 64.
+  static void start_write(RawPeer& peer, uint64_t bytes) {
+    peer.greet();
+    peer.send(wire::Allocate{64});
+    peer.send(wire::Write{{1, 0, bytes}});
+  }
+};
+
+TEST_F(BadPeer, AnHttpRequest) {
+  RawPeer peer(address());
+  peer.send_bytes(std::as_bytes(std::span("GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")));
+  expect_dropped(peer, "does not speak Outboard's protocol");
+}
+
+TEST_F(BadPeer, RandomBytes) {
+  RawPeer peer(address());
+  peer.send_bytes(check::Random(1).bytes(1 << 20));
+  expect_dropped(peer, "does not speak Outboard's protocol");
+}
+
+TEST_F(BadPeer, RandomBytesInAFrame) {
+  RawPeer peer(address());
+  peer.greet();
+  peer.send_object(wire::FrameHeader{200, 0, 2});
+  peer.send_bytes(check::Random(2).bytes(200));
+  expect_dropped(peer, "malformed");
+}
+
+TEST_F(BadPeer, AnotherVersion) {
+  RawPeer peer(address());
+  peer.send_object(wire::Preamble{.version = 77});
+  expect_dropped(peer, "version 77, and this server version 1");
+}
+
+TEST_F(BadPeer, ARequestBeforeTheGreeting) {
+  RawPeer peer(address());
+  peer.send_object(wire::Preamble{});
+  peer.send(wire::Allocate{64});
+  expect_dropped(peer, "not a greeting");
+}
+
+TEST_F(BadPeer, Silence) {
+  start({.greeting_timeout = kShortDeadline});
+  RawPeer peer(address());
+  expect_dropped(peer, "no greeting within 0.3 s");
+}
+
+TEST_F(BadPeer, AGreetingThatTrickles) {
+  start({.greeting_timeout = kShortDeadline});
+  RawPeer peer(address());
+  peer.send_object(wire::Preamble{});
+  peer.send_object(wire::FrameHeader{8, 0, 1});
+  // With a deadline for each byte, all eight would arrive, and be called malformed.
+  for (int i = 0; i < 8; ++i) {
+    std::this_thread::sleep_for(kShortDeadline / 2);
+    peer.send_object(std::byte{0xff});
+  }
+  expect_dropped(peer, "no greeting within 0.3 s");
+}
+
+TEST_F(BadPeer, HalfAMessage) {
+  start({.stall_timeout = kShortDeadline});
+  RawPeer peer(address());
+  peer.greet();
+  peer.send_object(wire::FrameHeader{200, 0, 2});
+  peer.send_bytes(Bytes(100));
+  expect_dropped(peer, "silent for 0.3 s");
+}
+
+TEST_F(BadPeer, HalfAWrite) {
+  start({.stall_timeout = kShortDeadline});
+  RawPeer peer(address());
+  start_write(peer, 64);
+  peer.send(wire::Data{}, Bytes(32));
+  expect_dropped(peer, "silent for 0.3 s");
+}
+
+TEST_F(BadPeer, AHugeLength) {
+  for (const wire::FrameHeader header :
+       {wire::FrameHeader{UINT32_MAX, 0, 2}, {16, UINT32_MAX, 2}}) {
+    RawPeer peer(address());
+    peer.greet();
+    peer.send_object(header);
+    expect_dropped(peer, "too long");
+  }
+}
+
+TEST_F(BadPeer, ALongGreeting) {
+  RawPeer peer(address());
+  peer.send_object(wire::Preamble{});
+  peer.send_object(wire::FrameHeader{1 << 20, 0, 1});
+  expect_dropped(peer, "too long");
+}
+
+TEST_F(BadPeer, AFrameOutOfOrder) {
+  RawPeer peer(address());
+  peer.greet();
+  peer.send_object(wire::FrameHeader{16, 0, 9});
+  expect_dropped(peer, "frame 9 came in the place of frame 2");
+}
+
+TEST_F(BadPeer, AReplyInPlaceOfARequest) {
+  RawPeer peer(address());
+  peer.greet();
+  peer.send(wire::Reached{1});
+  expect_dropped(peer, "not a request");
+}
+
+TEST_F(BadPeer, AWriteWithTooManyBytes) {
+  RawPeer peer(address());
+  start_write(peer, 64);
+  peer.send(wire::Data{}, Bytes(65));
+  expect_dropped(peer, "more bytes than its region");
+}
+
+TEST_F(BadPeer, AWriteWithTooFewBytes) {
+  RawPeer peer(address());
+  start_write(peer, uint64_t{1} << 60);
+  peer.send(wire::Fence{});
+  expect_dropped(peer, "a write lacks");
+}
+
+TEST_F(BadPeer, RunsThatDoNotAddUp) {
+  const std::vector<std::vector<wire::ByteRun>> cases = {
+      {{UINT32_MAX}}, {{0}}, {{60}, {5}}, {{64}, {1}}};
+  for (const auto& runs : cases) {
+    RawPeer peer(address());
+    start_write(peer, 64);
+    peer.send(wire::Data{wire::Coding::runs}, std::as_bytes(std::span(runs)));
+    expect_dropped(peer, "do not add up");
+  }
+}
+
+TEST_F(BadPeer, AnUnknownRequestIsRefusedAndTheConnectionGoesOn) {
+  RawPeer peer(address());
+  peer.greet();
+  peer.send(wire::Unknown{200}, Bytes(100'000));
+  peer.send(wire::Allocate{64});
+  const auto failure = std::get<wire::Failure>(peer.receive());
+  EXPECT_EQ(failure.code, ErrorCode::unsupported);
+  EXPECT_EQ(failure.request, 2U);
+  EXPECT_EQ(std::get<wire::Allocated>(peer.receive()).buffer, 1U);
+}
+
+TEST_F(BadPeer, AClientThatNeverReads) {
+  start({.stall_timeout = kShortDeadline});
+  RawPeer peer(address());
+  peer.greet();
+  peer.send(wire::Allocate{64 << 20});
+  peer.receive();
+  for (int i = 0; i < 4; ++i) peer.send(wire::Read{{1, 0, 64 << 20}});
+  EXPECT_TRUE(next_client_works());
+  EXPECT_TRUE(eventually([&] { return pool->available() == kPoolBytes; }));
+  EXPECT_TRUE(next_client_works());
+}
+
+TEST_F(BadPeer, ClientsThatVanishMidWriteLeakNothing) {
+  start({.heartbeat_interval = 2 * kPatience});  // An answer must not need a beat to leave.
+  for (int i = 0; i < 20; ++i) {
+    RawPeer peer(address());
+    start_write(peer, 64);
+    peer.send(wire::Data{}, Bytes(i + 1));
+    peer.receive();
+  }
+  EXPECT_TRUE(eventually([&] { return pool->available() == kPoolBytes; }));
+  EXPECT_TRUE(next_client_works());
+}
+
+}  // namespace
+}  // namespace outboard
