@@ -1,0 +1,160 @@
+// The parts of a tensor-core product that do not depend on which matrix instruction it uses.
+#pragma once
+
+#include "device/gpu/kernels/matmul_tiling.h"
+#include "device/gpu/kernels/packed_tile.cuh"
+#include "device/gpu/kernels/reduce.cuh"
+
+namespace outboard::gpu {
+
+static_assert(kStepColumns == kHalfColumns);
+inline constexpr int kMmasPerStep = kStepColumns / 16;
+
+/// One team's part of an item.
+struct TeamWork {
+  int tile;  ///< Numbers the team's strip and block of tokens, among all of the product.
+  int token_block;
+  int split;
+  int first_step;
+  int end_step;
+  int segment;
+  int strip;    ///< Within the segment.
+  bool active;  ///< Teams past the last strip repeat it, and store nothing.
+};
+
+// Items that share weights are neighbours, so that they run together and meet in the cache.
+OUTBOARD_DEVICE TeamWork team_work(const TiledProduct& product, int item, int team) {
+  TeamWork work{};
+  const int unsplit = item / product.splits;
+  work.tile = unsplit * product.teams + team;
+  work.token_block = unsplit % product.token_blocks;
+  work.split = item % product.splits;
+  work.first_step = work.split * product.activations.steps / product.splits;
+  work.end_step = (work.split + 1) * product.activations.steps / product.splits;
+  work.strip = unsplit / product.token_blocks * product.teams + team;
+  work.active = work.strip < product.strips;
+  work.strip = min(work.strip, product.strips - 1);
+  while (work.strip >= divide_up(product.segments[work.segment].rows, kTileRows)) {
+    work.strip -= divide_up(product.segments[work.segment++].rows, kTileRows);
+  }
+  return work;
+}
+
+/// Where the runs of bytes that a team needs for its steps begin.
+struct StripSource {
+  const std::byte* tiles;
+  int tile_bytes;
+  int half_bytes;
+
+  OUTBOARD_DEVICE StripSource(const TiledProduct& product, const TeamWork& work)
+      : tile_bytes(product.tile_bytes[work.segment]), half_bytes(product.half_bytes[work.segment]) {
+    tiles = product.segments[work.segment].weights +
+            int64_t{work.strip} * divide_up(product.activations.steps, 2) * tile_bytes;
+  }
+
+  OUTBOARD_DEVICE const std::byte* at(int step) const {
+    return tiles + int64_t{step >> 1} * tile_bytes + (step & 1) * (tile_bytes - half_bytes);
+  }
+};
+
+template <int kTokens>
+OUTBOARD_DEVICE const std::byte* staged_step(const TiledProduct& product, const TeamWork& work,
+                                             int step, const Context& context) {
+  const StagedActivations& staged = product.activations;
+  return context.work + staged.values_offset +
+         (int64_t{step} * staged.padded_tokens + work.token_block * kTokens) * kTokenStepBytes;
+}
+
+/// Turns a step's weights into first operands.
+OUTBOARD_DEVICE void decode_step(Type type, const std::byte* run, int step,
+                                 uint32_t (&operands)[kMmasPerStep][4]) {
+  visit_packed(type, [&]<typename Format>(Format) {
+#pragma unroll
+    for (int lower = 0; lower < 2; ++lower) {
+      const LaneGroup<Format> weights(half_alone<Format>(run, step & 1), lower);
+#pragma unroll
+      for (int i = 0; i < kMmasPerStep; ++i) {
+        operands[i][lower] = weights.value_pair(2 * i);
+        operands[i][2 + lower] = weights.value_pair(2 * i + 1);
+      }
+    }
+  });
+}
+
+/// True for the team that finishes its tile last, which leaves with all splits added in order.
+template <int kTokens>
+OUTBOARD_DEVICE bool gather_splits(const TiledProduct& product, const TeamWork& work,
+                                   float (&sums)[kTokens / 8][4], const Context& context) {
+  constexpr int kParts = kTokens / 8;
+  auto* partial = reinterpret_cast<float4*>(context.work + product.partial_sums_offset) +
+                  int64_t{work.tile} * product.splits * kParts * kTeamWidth + team_lane();
+#pragma unroll
+  for (int i = 0; i < kParts; ++i) {
+    partial[(work.split * kParts + i) * kTeamWidth] = {sums[i][0], sums[i][1], sums[i][2],
+                                                       sums[i][3]};
+  }
+  sync_team();
+  const bool last = team_lane() == 0 && arrive_last(&context.counters[work.tile], product.splits);
+  if (!from_first_lane(last)) return false;
+  sync_team();
+#pragma unroll
+  for (int i = 0; i < kParts * 4; ++i) sums[i / 4][i % 4] = 0;
+#pragma unroll(kParts <= 2 ? 8 : 1)
+  for (int split = 0; split < product.splits; ++split) {
+#pragma unroll
+    for (int i = 0; i < kParts; ++i) {
+      const float4 part = load_from_peer(partial + (split * kParts + i) * kTeamWidth);
+      sums[i][0] += part.x;
+      sums[i][1] += part.y;
+      sums[i][2] += part.z;
+      sums[i][3] += part.w;
+    }
+  }
+  return true;
+}
+
+template <int kTokens>
+OUTBOARD_DEVICE void store_sums(const TiledProduct& product, const TeamWork& work,
+                                float (&sums)[kTokens / 8][4], const Context& context) {
+  if (!work.active) return;
+  if (product.splits > 1 && !gather_splits<kTokens>(product, work, sums, context)) return;
+  const MatmulSegment& segment = product.segments[work.segment];
+  const int first_row = work.strip * kTileRows + team_lane() / 4;
+  const int first_token = work.token_block * kTokens + team_lane() % 4 * 2;
+  const int tokens_left = product.activations.tokens - first_token;
+  const int rows_left = segment.rows - first_row;
+  // Visits each sum with its distance, in tokens and rows, from this lane's first.
+  const auto for_each_sum = [&](const auto& visit) {
+#pragma unroll
+    for (int i = 0; i < kTokens / 2; ++i) {
+      const int token = i / 4 * 8 + i % 2;
+      const int row = i % 4 / 2 * 8;
+      if (token < tokens_left && row < rows_left) visit(sums[i / 4][i % 4], token, row);
+    }
+  };
+  // All loads come before the first store, or each would wait for the one before it.
+  const float* scales =
+      reinterpret_cast<const float*>(context.work + product.activations.scales_offset) +
+      first_token;
+#pragma unroll
+  for (int i = 0; i < kTokens / 8; ++i) {
+    const auto scale = load<float2>(scales + i * 8);
+#pragma unroll
+    for (int j = 0; j < 4; ++j) sums[i][j] *= j % 2 == 0 ? scale.x : scale.y;
+  }
+#pragma unroll 1
+  for (const MatmulSegment::Addend& addend : segment.addends) {
+    if (addend.data == nullptr) break;
+    const float* first = addend.data + first_token * addend.token_stride + first_row;
+    const int64_t stride = addend.token_stride;
+    for_each_sum([&](float& sum, int token, int row) { sum += first[token * stride + row]; });
+  }
+  float* output = segment.output != nullptr
+                      ? segment.output
+                      : reinterpret_cast<float*>(context.work + segment.work_offset);
+  const int64_t stride = segment.rows;
+  output += first_token * stride + first_row;
+  for_each_sum([&](float sum, int token, int row) { output[token * stride + row] = sum; });
+}
+
+}  // namespace outboard::gpu

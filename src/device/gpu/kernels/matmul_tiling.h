@@ -1,0 +1,61 @@
+// What the tensor-core product kernels share.
+//
+// The weights are the mma's first operand, so each team takes a strip of 16 rows, decodes it in
+// registers, and shares only the activations. Work advances in steps of half a tile, 128 columns.
+//
+// A first kernel stages the activations in f16, scaled for each token so that none overflows:
+//
+//     [step][8 tokens][16 matrices][token][8 columns]
+//
+// A step of any run of tokens is contiguous, and made of the 8 x 8 matrices that ldmatrix and wgmma
+// read. Matrix m holds columns 32t + 2m and 32t + 2m + 1 for t = 0..3, which is the order in which
+// the lanes own the weights (packed_tile.cuh).
+#pragma once
+
+#include "device/gpu/kernels/matmul.h"
+
+namespace outboard::gpu {
+
+inline constexpr int kStepColumns = 128;
+inline constexpr int kTokenStepBytes = kStepColumns * 2;
+inline constexpr int kWarpgroupTokens = 128;
+
+struct StagedActivations {
+  uint64_t values_offset;  ///< In Context::work.
+  uint64_t scales_offset;  ///< A float for each token, by which its results are multiplied.
+  int tokens;
+  int padded_tokens;
+  int steps;
+};
+
+StagedActivations add_staging(Launches& launches, const MatmulInput& input, int token_multiple);
+
+/// An item of work is `teams` strips by one block of tokens by one of `splits` runs of steps.
+struct TiledProduct {
+  std::array<MatmulSegment, Matmul::kMaxSegments> segments;
+  std::array<int, Matmul::kMaxSegments> tile_bytes;
+  std::array<int, Matmul::kMaxSegments> half_bytes;
+  StagedActivations activations;
+  int strips;  ///< Of all segments, one after another.
+  int teams;
+  int token_blocks;
+  int splits;
+  int items;
+  int stages;
+  int slot_bytes;  ///< Room for one team's weights in a stage.
+  uint64_t partial_sums_offset;
+
+  OUTBOARD_PORTABLE int stage_bytes(int block_tokens) const {
+    return block_tokens * kTokenStepBytes + teams * slot_bytes;
+  }
+};
+
+inline constexpr int kMmaTeams = 8;
+
+/// For any GPU; `block_tokens` is a power of two from 8 to 128.
+void add_mma_product(Launches& launches, const TiledProduct& product, int block_tokens);
+/// For Hopper, with 8 or 12 teams and kWarpgroupTokens.
+void add_warpgroup_product(Launches& launches, const TiledProduct& product);
+inline constexpr int kWarpgroupBarrierBytes = 128;
+
+}  // namespace outboard::gpu

@@ -1,0 +1,162 @@
+// Copies, conversions, and rows gathered or scattered by id: one thread for each element, or for
+// each block of a quantised destination.
+#include "device/gpu/kernels/elements.cuh"
+#include "device/gpu/kernels/move.h"
+
+namespace outboard::gpu {
+namespace {
+
+constexpr int kThreads = 256;
+
+enum class Indexed : uint8_t { neither, source, destination };
+
+struct MoveArguments {
+  Tensor from;
+  Tensor to;
+  Tensor ids;
+  Indexed indexed = Indexed::neither;
+  bool from_work = false;
+  uint64_t work_offset = 0;
+  int64_t units = 0;
+  int unit_elements = 1;
+  int unit_bytes = 0;
+};
+
+struct Position {
+  std::byte* row;  // Null for an id out of range.
+  int column;
+};
+
+OUTBOARD_DEVICE Position locate(const MoveArguments& args, bool source, int64_t element,
+                                const Context& context) {
+  const Tensor& tensor = source ? args.from : args.to;
+  const auto row = static_cast<int>(element / tensor.columns());
+  const auto column = static_cast<int>(element - row * tensor.columns());
+  if (args.indexed == (source ? Indexed::source : Indexed::destination)) {
+    const RowIndex at = split_row((source ? args.to : args.from).shape, row);
+    return {indexed_row(tensor, args.ids, at, context), column};
+  }
+  const RowIndex at = split_row(tensor.shape, row);
+  std::byte* base = source && args.from_work ? context.work + args.work_offset : tensor.data;
+  return {base + tensor.row_offset(at.i1, at.i2, at.i3), column};
+}
+
+OUTBOARD_DEVICE float read_any(const Tensor& tensor, Position at) {
+  if (at.row == nullptr) return 0;
+  if (is_quantised(tensor.type)) return read_quantised(tensor.type, at.row, at.column);
+  if (tensor.type != Type::i32) return read(tensor, at.row, at.column);
+  return static_cast<float>(load<int32_t>(at.row + at.column * tensor.strides[0]));
+}
+
+template <typename Word>
+OUTBOARD_DEVICE void copy_words(std::byte* to, const std::byte* from, int bytes) {
+  for (int at = 0; at < bytes; at += sizeof(Word)) {
+    store(to + at, from != nullptr ? load<Word>(from + at) : Word{0});
+  }
+}
+
+OUTBOARD_DEVICE void copy_unit(const MoveArguments& args, std::byte* to, Position from) {
+  const std::byte* unit = from.row == nullptr
+                              ? nullptr
+                              : from.row + from.column / args.unit_elements * args.from.strides[0];
+  if (args.unit_bytes == 1) {
+    copy_words<uint8_t>(to, unit, 1);
+  } else if (args.unit_bytes == 4) {
+    copy_words<uint32_t>(to, unit, 4);
+  } else {
+    copy_words<uint16_t>(to, unit, args.unit_bytes);
+  }
+}
+
+template <bool kEncodes>
+__global__ void __launch_bounds__(kThreads)
+    move(OUTBOARD_ARGUMENTS MoveArguments args, Context context) {
+  begin_kernel(context);
+  for (int64_t unit = grid_thread(); unit < args.units; unit += grid_threads()) {
+    const int64_t element = unit * args.unit_elements;
+    const Position to = locate(args, false, element, context);
+    if (to.row == nullptr) continue;
+    std::byte* address = to.row + to.column / args.unit_elements * args.to.strides[0];
+    Position from = locate(args, true, element, context);
+    if constexpr (kEncodes) {
+      float values[32];
+#pragma unroll 1
+      for (int i = 0; i < 32; ++i, ++from.column) {
+        if (from.column == args.from.columns()) from = locate(args, true, element + i, context);
+        values[i] = read_any(args.from, from);
+      }
+      visit_format(BlockFormats{}, args.to.type, [&]<typename Format>(Format) {
+        if constexpr (Encodable<Format>) {
+          static_assert(Format::kElements == 32);
+          Format::encode(values, reinterpret_cast<uint8_t*>(address));
+        }
+      });
+    } else if (args.from.type == args.to.type) {
+      copy_unit(args, address, from);
+    } else if (args.to.type == Type::i32) {
+      store(address, float_to_i32(read_any(args.from, from)));
+    } else {
+      store_float(args.to.type, address, read_any(args.from, from));
+    }
+  }
+}
+
+void add_move(Launches& launches, const char* name, MoveArguments args) {
+  const TypeInfo& unit = type_info(args.to.type);
+  args.unit_elements = unit.block_elements;
+  args.unit_bytes = unit.block_bytes;
+  args.units =
+      (args.indexed == Indexed::source ? args.to : args.from).elements() / unit.block_elements;
+  const bool encodes = is_quantised(args.to.type) && args.from.type != args.to.type;
+  launches.add(name, encodes ? move<true> : move<false>,
+               strided_geometry(args.units, kThreads, kThreads), args);
+}
+
+constexpr int kBlocksPerWrite = 8;
+
+__global__ void __launch_bounds__(kThreads)
+    small_writes(OUTBOARD_ARGUMENTS SmallWrites batch, Context context) {
+  begin_kernel(context);
+  const SmallWrites::Write& write = batch.writes[blockIdx.x / kBlocksPerWrite];
+  const int thread = static_cast<int>(blockIdx.x % kBlocksPerWrite * kThreads + threadIdx.x);
+  const bool aligned = reinterpret_cast<uintptr_t>(write.to) % 16 == 0;
+  for (uint64_t at = thread * 16; at < write.bytes; at += kBlocksPerWrite * kThreads * 16) {
+    const uint4 bits = load_from_peer(reinterpret_cast<const uint4*>(write.from + at));
+    if (aligned && at + 16 <= write.bytes) {
+      store(write.to + at, bits);
+      continue;
+    }
+    const uint32_t words[] = {bits.x, bits.y, bits.z, bits.w};
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      if (at + i < write.bytes)
+        store(write.to + at + i, static_cast<uint8_t>(words[i / 4] >> (i % 4 * 8)));
+    }
+  }
+}
+
+}  // namespace
+
+void add_copy(Launches& launches, const Tensor& from, const Tensor& to) {
+  add_move(launches, "copy", {from, to});
+}
+
+void add_copy_from_work(Launches& launches, uint64_t work_offset, const Layout& from,
+                        const Tensor& to) {
+  add_move(launches, "copy", {Tensor{from}, to, {}, Indexed::neither, true, work_offset});
+}
+
+void add_get_rows(Launches& launches, const Tensor& table, const Tensor& ids, const Tensor& rows) {
+  add_move(launches, "get_rows", {table, rows, ids, Indexed::source});
+}
+
+void add_set_rows(Launches& launches, const Tensor& rows, const Tensor& ids, const Tensor& table) {
+  add_move(launches, "set_rows", {rows, table, ids, Indexed::destination});
+}
+
+void add_small_writes(Launches& launches, const SmallWrites& batch) {
+  launches.add("small_writes", small_writes, {int64_t{batch.count} * kBlocksPerWrite, kThreads},
+               batch);
+}
+
+}  // namespace outboard::gpu

@@ -1,0 +1,160 @@
+#include "device/gpu/kernels/packed_tile.cuh"
+
+namespace outboard::gpu {
+namespace {
+
+constexpr int kGroupsPerTile = kTileRows * kTileColumns / kGroupColumns;
+
+struct PackArguments {
+  std::byte* packed;
+  std::byte* dense;
+  Layout layout;
+  int tiles_per_strip;
+};
+
+template <typename Format>
+OUTBOARD_DEVICE uint32_t code_at(const uint8_t* row, int column) {
+  const uint8_t* block = row + int64_t{column / Format::kElements} * Format::kBytes;
+  if constexpr (Format::kLowBits == 16) {
+    return load<uint16_t>(block);
+  } else {
+    return read_code<Format>(block, column % Format::kElements);
+  }
+}
+
+// A thread for each group of 32 weights, of which the first in each block also moves its header.
+template <typename Format>
+OUTBOARD_DEVICE void pack_group(const PackArguments& args) {
+  using Tile = PackedTile<Format>;
+  const int lane = team_lane();
+  const int half = team_index() / 2;
+  const int lower = team_index() % 2;
+  const int tile_row = lane / 4 + 8 * lower;
+  const int tile_column = half * kHalfColumns + lane % 4 * kGroupColumns;
+  const int64_t row = int64_t{blockIdx.x / args.tiles_per_strip} * kTileRows + tile_row;
+  const int column =
+      static_cast<int>(blockIdx.x % args.tiles_per_strip) * kTileColumns + tile_column;
+  const int count =
+      row < args.layout.shape[1] ? static_cast<int>(args.layout.columns()) - column : 0;
+  const auto* source = reinterpret_cast<const uint8_t*>(args.dense) + row * args.layout.strides[1];
+
+  uint32_t low[Tile::kLowWords] = {};
+  uint32_t high[Tile::kHighWords + 1] = {};
+#pragma unroll
+  for (int i = 0; i < kGroupColumns; ++i) {
+    const uint32_t code = i < count ? code_at<Format>(source, column + i) : 0;
+    const FieldPlace low_place = field_place(Format::kLowBits, i);
+    const FieldPlace high_place = field_place(Format::kHighBits, i);
+    low[low_place.word] |= (code & ((1U << Format::kLowBits) - 1)) << low_place.shift;
+    high[high_place.word] |= (code >> Format::kLowBits) << high_place.shift;
+  }
+  std::byte* tile = args.packed + int64_t{blockIdx.x} * Tile::kBytes;
+  std::byte* codes = tile + half * Tile::kHalfBytes;
+#pragma unroll
+  for (int word = 0; word < Tile::kLowWords; ++word)
+    store(codes + Tile::low_word(lower, lane, word), low[word]);
+#pragma unroll
+  for (int word = 0; word < Tile::kHighWords; ++word)
+    store(codes + Tile::high_word(lower, lane, word), high[word]);
+
+  if (tile_column % Format::kElements != 0) return;
+  const uint8_t* from =
+      source + int64_t{column / Format::kElements} * Format::kBytes + Format::kHeaderOffset;
+  std::byte* to = tile + Tile::kCodeBytes + tile_row * Tile::kRowHeaderBytes +
+                  tile_column / Format::kElements * Format::kHeaderBytes;
+  for (int i = 0; i < Format::kHeaderBytes; ++i) store<uint8_t>(to + i, count > 0 ? from[i] : 0);
+}
+
+__global__ void __launch_bounds__(kGroupsPerTile)
+    pack(OUTBOARD_ARGUMENTS PackArguments args, Context context) {
+  begin_kernel(context);
+  visit_packed(args.layout.type, [&]<typename Format>(Format) { pack_group<Format>(args); });
+}
+
+// A thread for each block of the dense matrix, since groups there share bytes.
+template <typename Format>
+OUTBOARD_DEVICE void unpack_block(const PackArguments& args, int64_t index) {
+  using Tile = PackedTile<Format>;
+  const int64_t row = index * Format::kElements / args.layout.columns();
+  const auto column = static_cast<int>(index * Format::kElements % args.layout.columns());
+  const std::byte* tile =
+      args.packed + (row / kTileRows * args.tiles_per_strip + column / kTileColumns) * Tile::kBytes;
+  const auto tile_row = static_cast<int>(row % kTileRows);
+  auto* block = reinterpret_cast<uint8_t*>(args.dense) + index * Format::kBytes;
+#pragma unroll 1
+  for (int i = 0; i < Format::kElements; ++i) {
+    const int tile_column = (column + i) % kTileColumns;
+    const std::byte* codes = half_of_tile<Format>(tile, tile_column / kHalfColumns).codes;
+    const int lane = tile_row % 8 * 4 + tile_column / kGroupColumns % 4;
+    const FieldPlace low = field_place(Format::kLowBits, tile_column % kGroupColumns);
+    uint32_t code =
+        load<uint32_t>(codes + Tile::low_word(tile_row / 8, lane, low.word)) >> low.shift &
+        ((1U << Format::kLowBits) - 1);
+    if constexpr (Format::kHighBits > 0) {
+      const FieldPlace high = field_place(Format::kHighBits, tile_column % kGroupColumns);
+      code |= load<uint32_t>(codes + Tile::high_word(tile_row / 8, lane, high.word)) >>
+              high.shift << Format::kLowBits;
+    }
+    if constexpr (Format::kLowBits == 16) {
+      store(block, static_cast<uint16_t>(code));
+    } else {
+      write_code<Format>(block, i, static_cast<int>(code));
+    }
+  }
+  const std::byte* header = tile + Tile::kCodeBytes + tile_row * Tile::kRowHeaderBytes +
+                            column % kTileColumns / Format::kElements * Format::kHeaderBytes;
+  for (int i = 0; i < Format::kHeaderBytes; ++i)
+    block[Format::kHeaderOffset + i] = load<uint8_t>(header + i);
+}
+
+__global__ void __launch_bounds__(kGroupsPerTile)
+    unpack(OUTBOARD_ARGUMENTS PackArguments args, Context context) {
+  begin_kernel(context);
+  visit_packed(args.layout.type, [&]<typename Format>(Format) {
+    const int64_t blocks = args.layout.elements() / Format::kElements;
+    for (int64_t index = grid_thread(); index < blocks; index += grid_threads())
+      unpack_block<Format>(args, index);
+  });
+}
+
+int tiles_per_strip(const Layout& layout) {
+  return static_cast<int>(divide_up(layout.columns(), kTileColumns));
+}
+
+int64_t tile_count(const Layout& layout) {
+  return divide_up(layout.shape[1], kTileRows) * tiles_per_strip(layout);
+}
+
+}  // namespace
+
+int packed_tile_bytes(Type type) {
+  int bytes = 0;
+  visit_packed(type, [&]<typename Format>(Format) { bytes = PackedTile<Format>::kBytes; });
+  return bytes;
+}
+
+int packed_half_bytes(Type type) {
+  int bytes = 0;
+  visit_packed(type, [&]<typename Format>(Format) { bytes = PackedTile<Format>::kHalfBytes; });
+  return bytes;
+}
+
+uint64_t packed_bytes(const Layout& layout) {
+  if (layout.rows() != layout.shape[1]) return 0;
+  const int64_t bytes = tile_count(layout) * packed_tile_bytes(layout.type);
+  return bytes <= 2 * layout.span_bytes() ? bytes : 0;
+}
+
+void add_pack(Launches& launches, std::byte* packed, const std::byte* dense, const Layout& layout) {
+  launches.add("pack", pack, {tile_count(layout), kGroupsPerTile},
+               {packed, const_cast<std::byte*>(dense), layout, tiles_per_strip(layout)});
+}
+
+void add_unpack(Launches& launches, std::byte* dense, const std::byte* packed,
+                const Layout& layout) {
+  const int64_t blocks = layout.elements() / type_info(layout.type).block_elements;
+  launches.add("unpack", unpack, strided_geometry(blocks, kGroupsPerTile, kGroupsPerTile),
+               {const_cast<std::byte*>(packed), dense, layout, tiles_per_strip(layout)});
+}
+
+}  // namespace outboard::gpu

@@ -1,0 +1,143 @@
+// Everything that differs between GPU vendors and generations, except the matrix instructions.
+#pragma once
+
+#include <cuda_fp16.h>
+
+#include "device/gpu/kernels/launch.h"
+
+#define OUTBOARD_DEVICE __device__ __forceinline__
+// Lets a kernel index its arguments at run time without copying them.
+#define OUTBOARD_ARGUMENTS const __grid_constant__
+
+namespace outboard::gpu {
+
+/// Threads that run in step.
+inline constexpr int kWaveWidth = 32;
+/// Threads that share a tile of weights: a wave, or on wider hardware a part of one.
+inline constexpr int kTeamWidth = 32;
+static_assert(kWaveWidth % kTeamWidth == 0);
+
+inline constexpr float kInfinity = __builtin_huge_valf();
+
+OUTBOARD_DEVICE int team_lane() { return static_cast<int>(threadIdx.x % kTeamWidth); }
+OUTBOARD_DEVICE int team_index() { return static_cast<int>(threadIdx.x / kTeamWidth); }
+OUTBOARD_DEVICE int64_t grid_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
+OUTBOARD_DEVICE int64_t grid_threads() { return int64_t{gridDim.x} * blockDim.x; }
+
+OUTBOARD_DEVICE void sync_team() { __syncwarp(); }
+
+template <typename T>
+OUTBOARD_DEVICE T shuffle_xor(T value, int lanes) {
+  return __shfl_xor_sync(~0U, value, lanes);
+}
+
+template <typename T>
+OUTBOARD_DEVICE T from_first_lane(T value) {
+  return __shfl_sync(~0U, value, 0, kTeamWidth);
+}
+
+/// sum + the dot product of four signed bytes.
+OUTBOARD_DEVICE int dot4(uint32_t left, uint32_t right, int sum) {
+  return __dp4a(static_cast<int>(left), static_cast<int>(right), sum);
+}
+
+/// Reads what another block of this kernel wrote, past the first-level cache.
+template <typename T>
+OUTBOARD_DEVICE T load_from_peer(const T* address) {
+  return __ldcg(address);
+}
+
+OUTBOARD_DEVICE std::byte* dynamic_shared_memory() {
+  extern __shared__ __align__(128) std::byte memory[];
+  return memory;
+}
+
+OUTBOARD_DEVICE uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// Copies of 16 bytes to shared memory. Where the hardware cannot overlap them they happen at once.
+
+OUTBOARD_DEVICE void copy_async(void* shared, const void* global) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)),
+               "l"(global)
+               : "memory");
+#else
+  *static_cast<uint4*>(shared) = __ldg(static_cast<const uint4*>(global));
+#endif
+}
+
+/// For bytes that are read once, and should not push others out of the cache.
+OUTBOARD_DEVICE void copy_async_once(void* shared, const void* global) {
+#if __CUDA_ARCH__ >= 800
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile(
+      "cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+      "l"(global), "l"(policy)
+      : "memory");
+#else
+  copy_async(shared, global);
+#endif
+}
+
+/// Closes a group of this thread's copies.
+OUTBOARD_DEVICE void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+inline constexpr int kMaxStages = 6;
+
+/// Waits until at most `pending` of this thread's newest groups are unfinished.
+OUTBOARD_DEVICE void wait_for_copies([[maybe_unused]] int pending) {
+#if __CUDA_ARCH__ >= 800
+  if (pending < 2) {
+    if (pending == 0) asm volatile("cp.async.wait_group 0;" ::: "memory");
+    if (pending == 1) asm volatile("cp.async.wait_group 1;" ::: "memory");
+  } else {
+    if (pending == 2) asm volatile("cp.async.wait_group 2;" ::: "memory");
+    if (pending == 3) asm volatile("cp.async.wait_group 3;" ::: "memory");
+    if (pending >= 4) asm volatile("cp.async.wait_group 4;" ::: "memory");
+  }
+#endif
+}
+
+/// A hint, worth giving only before await_inputs. Address and size are multiples of 16.
+OUTBOARD_DEVICE void prefetch_to_l2([[maybe_unused]] const void* global,
+                                    [[maybe_unused]] int bytes) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
+#endif
+}
+
+/// Lets the next kernel start as far as its own await_inputs.
+OUTBOARD_DEVICE void release_next_kernel() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+/// Every kernel must call this, and before it may touch nothing in global memory but packed
+/// weights. For that reason no pointer in a kernel is __restrict__: loads could move above the
+/// wait.
+OUTBOARD_DEVICE void await_inputs(const Context& context) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  if (context.start_time != nullptr && blockIdx.x == 0 && threadIdx.x == 0) {
+    uint64_t nanoseconds;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
+    *context.start_time = nanoseconds;
+  }
+}
+
+/// The opening of a kernel that has nothing to fetch early.
+OUTBOARD_DEVICE void begin_kernel(const Context& context) {
+  release_next_kernel();
+  await_inputs(context);
+}
+
+}  // namespace outboard::gpu

@@ -1,0 +1,197 @@
+#include "device/gpu/runtime/gpu_stream.h"
+
+#include <atomic>
+#include <utility>
+
+#include "device/gpu/kernels/pack.h"
+#include "device/gpu/lowering/lowering.h"
+#include "device/gpu/runtime/gpu_program.h"
+
+namespace outboard::gpu {
+namespace {
+
+// Up to here a kernel that reads host memory is quicker than the copy engine.
+constexpr uint64_t kSmallWriteBytes = uint64_t{64} << 10;
+
+class GpuEvent final : public Event {
+ public:
+  GpuEvent(cudaStream_t stream, bool reached)
+      : event_(make_event(cudaEventDefault)), reached_(reached) {
+    check(cudaEventRecord(event_.get(), stream), "to record an event");
+  }
+
+  bool reached() override { return reached_ || is_reached(event_.get()); }
+  void wait() override {
+    if (!reached_) wait_for(event_.get());
+  }
+  double seconds_since(const Event& earlier) const override {
+    cudaEvent_t start = dynamic_cast<const GpuEvent&>(earlier).event_.get();
+    wait_for(start);
+    wait_for(event_.get());
+    float milliseconds = 0;
+    check(cudaEventElapsedTime(&milliseconds, start, event_.get()), "to time its work");
+    return milliseconds / 1000.0;
+  }
+
+ private:
+  OwnedEvent event_;
+  bool reached_;  // The stream was idle, so there is no need to wait for the mark itself.
+};
+
+}  // namespace
+
+GpuStream::GpuStream(GpuDevice& device, int priority)
+    : device_(device),
+      stream_(make_stream(priority)),
+      drained_(make_event(cudaEventDisableTiming)),
+      counters_(device.allocate(kCounterCount * sizeof(unsigned))),
+      index_fault_(make_pinned(sizeof(int))) {
+  *static_cast<int*>(index_fault_.get()) = 0;
+  fill(counters_.get(), kCounterCount * sizeof(unsigned), 0);
+}
+
+cudaStream_t GpuStream::begin_work() {
+  device_.select();
+  idle_ = false;
+  flush_small_writes();
+  return stream_.get();
+}
+
+void GpuStream::upload(std::byte* to, uint64_t bytes, const ByteSource& source) {
+  for (uint64_t done = 0; done < bytes;) {
+    const std::span piece =
+        take_upload_space(std::min<uint64_t>(bytes - done, StagingRing::kSlotBytes));
+    source(piece);
+    if (bytes <= kSmallWriteBytes) {
+      gather_small_write(to, piece);
+    } else {
+      check(cudaMemcpyAsync(to + done, piece.data(), piece.size(), cudaMemcpyHostToDevice,
+                            begin_work()),
+            "to receive data");
+    }
+    done += piece.size();
+  }
+}
+
+std::span<std::byte> GpuStream::take_upload_space(uint64_t bytes) {
+  if (upload_offset_ + bytes > StagingRing::kSlotBytes) {
+    uploads_.mark_busy(upload_slot_++, begin_work());
+    uploads_.wait_until_free(upload_slot_);
+    upload_offset_ = 0;
+  }
+  const size_t offset = std::exchange(upload_offset_, round_up(upload_offset_ + bytes, 256));
+  return {uploads_.slot(upload_slot_) + offset, bytes};
+}
+
+void GpuStream::gather_small_write(std::byte* to, std::span<const std::byte> staged) {
+  const auto overlaps = [&](const SmallWrites::Write& other) {
+    return to < other.to + other.bytes && other.to < to + staged.size();
+  };
+  const auto gathered = std::span(small_writes_.writes).first(small_writes_.count);
+  if (gathered.size() == SmallWrites::kMaxCount || std::ranges::any_of(gathered, overlaps))
+    begin_work();
+  small_writes_.writes.at(small_writes_.count++) = {to, staged.data(), staged.size()};
+  idle_ = false;
+}
+
+void GpuStream::flush_small_writes() {
+  if (small_writes_.count == 0) return;
+  Launches launches(device_.capabilities());
+  add_small_writes(launches, small_writes_);
+  small_writes_.count = 0;
+  launch_once(launches);
+}
+
+void GpuStream::download(const std::byte* from, uint64_t bytes, const ByteSink& sink) {
+  cudaStream_t stream = begin_work();
+  const uint64_t pieces = divide_up(bytes, StagingRing::kSlotBytes);
+  const auto size_of = [&](uint64_t piece) {
+    return std::min<uint64_t>(bytes - piece * StagingRing::kSlotBytes, StagingRing::kSlotBytes);
+  };
+  for (uint64_t piece = 0, started = 0; piece < pieces; ++piece) {
+    for (; started < std::min(pieces, piece + StagingRing::kSlots); ++started) {
+      check(cudaMemcpyAsync(downloads_.slot(started), from + started * StagingRing::kSlotBytes,
+                            size_of(started), cudaMemcpyDeviceToHost, stream),
+            "to send data");
+      downloads_.mark_busy(started, stream);
+    }
+    downloads_.wait_until_free(piece);
+    sink({downloads_.slot(piece), size_of(piece)});
+  }
+  idle_ = true;
+}
+
+void GpuStream::copy(std::byte* to, const std::byte* from, uint64_t bytes) {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, begin_work()), "to copy memory");
+}
+
+void GpuStream::fill(std::byte* to, uint64_t bytes, uint8_t value) {
+  check(cudaMemsetAsync(to, value, bytes, begin_work()), "to fill memory");
+}
+
+void GpuStream::pack(std::byte* packed, const std::byte* dense, const Layout& layout) {
+  Launches launches(device_.capabilities());
+  add_pack(launches, packed, dense, layout);
+  begin_work();
+  launch_once(launches);
+}
+
+void GpuStream::unpack(std::byte* dense, const std::byte* packed, const Layout& layout) {
+  Launches launches(device_.capabilities());
+  add_unpack(launches, dense, packed, layout);
+  begin_work();
+  launch_once(launches);
+}
+
+std::unique_ptr<Program> GpuStream::compile(std::vector<BoundStep> steps) {
+  Launches launches(device_.capabilities());
+  for (const BoundStep& step : steps) lower(step, launches);
+  device_.select();
+  device_.admit(launches);
+  return std::make_unique<GpuProgram>(*this, device_, std::move(launches));
+}
+
+std::unique_ptr<Event> GpuStream::record() {
+  const bool was_idle = idle_;
+  auto event = std::make_unique<GpuEvent>(begin_work(), was_idle);
+  idle_ = was_idle;
+  return event;
+}
+
+void GpuStream::synchronize() {
+  if (idle_) return;
+  check(cudaEventRecord(drained_.get(), begin_work()), "to record an event");
+  wait_for(drained_.get());
+  idle_ = true;
+}
+
+bool GpuStream::take_index_fault() {
+  return std::atomic_ref(*static_cast<int*>(index_fault_.get())).exchange(0) != 0;
+}
+
+void GpuStream::launch_once(const Launches& launches) {
+  device_.admit(launches);
+  launch(launches, nullptr);
+}
+
+void GpuStream::launch(const Launches& launches, std::byte* work, uint64_t* start_times) {
+  Context context{work, reinterpret_cast<unsigned*>(counters_.get()),
+                  static_cast<int*>(index_fault_.get()), start_times};
+  cudaLaunchAttribute early_start{};
+  early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  early_start.val.programmaticStreamSerializationAllowed = 1;
+  for (const Launch& launch : launches.list()) {
+    cudaLaunchConfig_t config{};
+    config.gridDim = static_cast<unsigned>(launch.geometry.blocks);
+    config.blockDim = static_cast<unsigned>(launch.geometry.threads);
+    config.dynamicSmemBytes = launch.geometry.shared_bytes;
+    config.stream = stream_.get();
+    config.attrs = &early_start;
+    config.numAttrs = device_.capabilities().dependent_launch ? 1 : 0;
+    std::array<void*, 2> arguments = {const_cast<std::byte*>(launch.arguments.data()), &context};
+    check(cudaLaunchKernelExC(&config, launch.kernel, arguments.data()), "to launch a kernel");
+    if (context.start_time != nullptr) ++context.start_time;
+  }
+}
+
+}  // namespace outboard::gpu
