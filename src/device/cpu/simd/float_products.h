@@ -73,6 +73,7 @@ void add_dots_of(const Rows& weights, const Rows& x, int64_t depth, float* sums,
   const int64_t stride = weights.stride;
   int64_t row = 0;
   for (; row + 4 <= weights.count; row += 4) {
+    for (int i = 0; i < 4; ++i) prefetch_later_row(weights, row + i, depth * kSizeOf<kType>);
     add_dot_rows<kType, 4>(weights.data + row * stride, stride, x, depth, sums + row, sums_stride);
   }
   for (; row < weights.count; ++row) {

@@ -12,6 +12,8 @@ HWY_BEFORE_NAMESPACE();
 namespace outboard::cpu::simd::OUTBOARD_SIMD {
 
 inline constexpr int kQuads = kGroupElements / 4;
+/// A processor's own prefetching stops at the end of each page.
+inline constexpr int64_t kPrefetchDistance = 2048;
 inline constexpr int kTileRows = kHas32Registers ? 6 : 4;
 
 inline void quantise(const float* x, int64_t groups, Group* to, int64_t stride) {
@@ -172,18 +174,6 @@ HWY_INLINE void add_group(const Weights& weights, const Group* x, Floats (*sums)
   if constexpr (Weights::kSpans == 2) add_span<1, kRows>(weights, x, sums, kSteps);
 }
 
-/// A processor's own prefetching stops at the end of each page.
-template <int64_t kCount>
-HWY_INLINE void prefetch_ahead(const std::byte* address) {
-  constexpr uintptr_t kDistance = 2048;
-  OUTBOARD_UNROLL
-  for (int64_t line = 0; line < kCount; line += 64) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie past the end of the weights.
-    __builtin_prefetch(
-        reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + kDistance + line));
-  }
-}
-
 template <typename Format>
 void multiply_row(const std::byte* panel, int64_t blocks, const Group* x, float* sums) {
   using Block = PackedBlock<Format>;
@@ -191,7 +181,7 @@ void multiply_row(const std::byte* panel, int64_t blocks, const Group* x, float*
   Floats totals[1][2] = {{splat(0), splat(0)}};
   for (int64_t block = 0; block < blocks; ++block, panel += Block::kBytes * kPanelWidth) {
     for (int group = 0; group < Block::kGroups; ++group) {
-      prefetch_ahead<kShare>(panel + group * kShare);
+      prefetch(panel, kPrefetchDistance + group * kShare, kShare);
       add_group<1>(PackedGroup<Format>{panel, group}, x++, totals);
     }
   }

@@ -12,10 +12,17 @@ HWY_BEFORE_NAMESPACE();
 namespace outboard::cpu::simd::OUTBOARD_SIMD {
 
 template <Type kType>
-void decode_floats(const Rows& from, int64_t count, float* to, int64_t to_stride) {
+void decode_floats(Rows from, int64_t count, float* to, int64_t to_stride) {
   for (int64_t row = 0; row < from.count; ++row, to += to_stride) {
+    prefetch_later_row(from, row, count * kSizeOf<kType>);
     const std::byte* source = from.data + row * from.stride;
     int64_t i = 0;
+    for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
+      OUTBOARD_UNROLL
+      for (int64_t j = 0; j < 4 * kLanes; j += kLanes) {
+        store_floats(load_as_floats<kType>(source + (i + j) * kSizeOf<kType>), to + i + j);
+      }
+    }
     for (; i + kLanes <= count; i += kLanes) {
       store_floats(load_as_floats<kType>(source + i * kSizeOf<kType>), to + i);
     }
@@ -45,8 +52,9 @@ HWY_INLINE void decode_block(const uint8_t* block, float* to) {
 }
 
 template <typename Format>
-void decode_blocks(const Rows& from, int64_t count, float* to, int64_t to_stride) {
+void decode_blocks(Rows from, int64_t count, float* to, int64_t to_stride) {
   for (int64_t row = 0; row < from.count; ++row, to += to_stride) {
+    prefetch_later_row(from, row, count / Format::kElements * Format::kBytes);
     const auto* block = reinterpret_cast<const uint8_t*>(from.data + row * from.stride);
     for (int64_t i = 0; i < count; i += Format::kElements, block += Format::kBytes) {
       decode_block<Format>(block, to + i);

@@ -90,6 +90,25 @@ HWY_INLINE Floats load_small_integers(const void* from) {
   return hn::ConvertTo(kFloats, hn::PromoteTo(kInts, bytes));
 }
 
+/// `bytes` from `distance` after `base`, which may be past the end of its memory.
+HWY_INLINE void prefetch(const std::byte* base, int64_t distance, int64_t bytes) {
+  constexpr int64_t kCacheLine = 64;
+  const uintptr_t first = reinterpret_cast<uintptr_t>(base) + distance;
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < bytes; i += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<const void*>(first + i));  // NOLINT(*-no-int-to-ptr)
+  }
+}
+
+/// Short rows that lie apart, such as one head's cells in a KV cache, are more than the processor
+/// foresees. Asking for them in step with the work matters: it drops most of a burst.
+HWY_INLINE void prefetch_later_row(const Rows& rows, int64_t row, int64_t bytes) {
+  constexpr int64_t kRowsAhead = 16;
+  constexpr int64_t kShortRowBytes = 512;
+  if (rows.count == 1 || bytes > kShortRowBytes) return;
+  prefetch(rows.data, (row + kRowsAhead) * rows.stride, bytes);
+}
+
 /// For any x. Results that would be subnormal, and so slow to compute with, are zero.
 HWY_INLINE Floats exponential(Floats x) {
   const Floats least = splat(-87);
