@@ -73,6 +73,11 @@ void read_rope(const ggml::Tensor& node, Operation& operation) {
   constexpr int32_t kNeoxMode = 2;
   const int32_t mode = node.parameters[2];
   if (mode != 0 && mode != kNeoxMode) operation.refusal = "it has several positions for a token";
+  if (node.parameters[1] == 0) {
+    // Nothing turns. llama.cpp asks about such a node to choose the device for its divisors.
+    operation = {.op = Op::copy, .inputs = {operation.inputs[0]}, .refusal = operation.refusal};
+    return;
+  }
   RopeParameters rope{.rotated = node.parameters[1],
                       .pairs = mode == kNeoxMode ? RopePairs::halves : RopePairs::adjacent,
                       .base = real_parameter(node, 5),

@@ -146,6 +146,7 @@ TEST_F(Operations, WritesToEveryCacheType) {
 TEST_F(Operations, Rope) {
   check("adjacent", rope(0, 64, 0, false));
   check("halves, in part", rope(GGML_ROPE_TYPE_NEOX, 32, 0, false));
+  check("nothing", rope(0, 0, 0, false));
   check("divisors", rope(0, 64, 0, true));
   check("YaRN", rope(GGML_ROPE_TYPE_NEOX, 64, 1, false));
   check("some YaRN, in part", rope(0, 48, 0.5F, true));
