@@ -22,9 +22,9 @@ std::byte* Buffer::for_writing(uint64_t offset, uint64_t bytes) {
     begin = std::min(begin, it->first);
     end = std::max(end, it->first + it->second.bytes);
   }
-  Extent merged = ordinary_copy(begin, end - begin);
-  clear_range(begin, end - begin);
-  return extents_.emplace(begin, std::move(merged)).first->second.memory.get() + (offset - begin);
+  const Extent merged = ordinary_copy(begin, end - begin);
+  replace(begin, merged);
+  return merged.memory.get() + (offset - begin);
 }
 
 std::byte* Buffer::for_reading(uint64_t offset, uint64_t bytes) {
@@ -131,19 +131,25 @@ Buffer::Extent Buffer::ordinary_copy(uint64_t offset, uint64_t bytes) {
 
 void Buffer::install_weight(uint64_t offset, uint64_t bytes, Memory memory) {
   // A weight cannot be split, so one that sticks out of the range becomes ordinary memory first.
-  std::vector<std::shared_ptr<Allocation>> split;
   for (const uint64_t edge : {offset, offset + bytes}) {
-    const auto* holder = edge > 0 ? containing(edge - 1, 2) : nullptr;
-    if (holder == nullptr) continue;
-    for_writing(edge - 1, 2);
-    split.push_back(containing(edge - 1, 2)->second.allocation);
+    if (edge > 0 && containing(edge - 1, 2) != nullptr) for_writing(edge - 1, 2);
   }
-  clear_range(offset, bytes);
-  extents_.emplace(offset,
-                   Extent{bytes, std::make_shared<Weight>(pool_, std::move(memory), bytes)});
-  for (const auto& allocation : split) {
-    if (allocation->live_bytes > 0 && allocation->live_bytes < allocation->bytes / 2)
+  replace(offset, {bytes, std::make_shared<Weight>(pool_, std::move(memory), bytes)});
+}
+
+// No reservation covers the dead part of an allocation, so none is left more dead than alive.
+void Buffer::replace(uint64_t offset, const Extent& extent) {
+  std::vector<std::shared_ptr<Allocation>> shrunk;
+  const uint64_t end = offset + extent.bytes;
+  for (auto it = first_ending_after(offset); it != extents_.end() && it->first < end; ++it) {
+    if (!it->second.weight) shrunk.push_back(it->second.allocation);
+  }
+  clear_range(offset, extent.bytes);
+  extents_.emplace(offset, extent);
+  for (const auto& allocation : shrunk) {
+    if (allocation->live_bytes > 0 && allocation->live_bytes < allocation->bytes / 2) {
       compact(*allocation);
+    }
   }
 }
 

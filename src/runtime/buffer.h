@@ -54,6 +54,7 @@ class Buffer {
   bool is_too_fragmented() const;
   Extent ordinary_copy(uint64_t offset, uint64_t bytes);
   void install_weight(uint64_t offset, uint64_t bytes, Memory memory);
+  void replace(uint64_t offset, const Extent& extent);
   void clear_range(uint64_t offset, uint64_t bytes);
   void compact(const Allocation& allocation);
   /// Calls `visit(address, bytes)` for each piece of the range; the address is null for a gap.
