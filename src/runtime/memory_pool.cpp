@@ -23,7 +23,8 @@ MemoryPool::MemoryPool(std::unique_ptr<Device> device, uint64_t limit)
 }
 
 uint64_t MemoryPool::available() const {
-  return std::min(limit_ - reserved_, device_->free_bytes());
+  const uint64_t bytes = std::min(limit_ - reserved_, device_->free_bytes());
+  return bytes - bytes % kMemoryAlignment;  // What `reserve` would round up to must fit too.
 }
 
 Reservation MemoryPool::reserve(uint64_t bytes) {
