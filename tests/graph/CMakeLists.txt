@@ -1,0 +1,1 @@
+outboard_test(graph SOURCES op_table_test.cpp validate_test.cpp USES outboard_graph)

@@ -1,0 +1,131 @@
+#include <gtest/gtest.h>
+
+#include <string>
+
+#include "graph/builder.h"
+#include "plan/plan.h"
+
+namespace outboard {
+namespace {
+
+template <Op... kAccepted>
+bool is(const Candidate& candidate) {
+  return ((candidate.node.op == kAccepted) || ...);
+}
+
+const std::vector<Pattern> kPatterns = {
+    {0, {}, {{is<Op::add, Op::scale, Op::rms_norm>, true, 3}}},
+    {1,
+     {{is<Op::rms_norm>, true}, {is<Op::scale>}},
+     {{is<Op::matmul>, true}, {is<Op::scale>}, {is<Op::add>}},
+     3,
+     is<Op::gated>},
+};
+
+class Fuse : public testing::Test, protected GraphBuilder {
+ protected:
+  /// Sixteen floats, which take 64 bytes.
+  ValueId at(uint64_t offset) { return view(1, offset, Layout::dense(Type::f32, {4, 4, 1, 1})); }
+  ValueId fresh() { return at(next_ += 64); }
+  ValueId product(ValueId x) { return apply(Op::matmul, {fresh(), x}); }
+
+  /// Like "0 1 < 2 | 3 > 4; 5": a head, two branches and their join, then a node alone.
+  std::string steps() {
+    std::string text;
+    const auto list = [&](const std::vector<StepNode>& chain, const char* after) {
+      for (const StepNode& member : chain) text += std::to_string(member.index) + " ";
+      if (!chain.empty()) text += after;
+    };
+    for (const Step& step : make_plan(finish(), kPatterns).steps) {
+      if (!text.empty()) text += "; ";
+      list(step.head, "< ");
+      for (const auto& branch : step.branches) list(branch, "| ");
+      text.resize(text.size() - 3);
+      if (step.join) text += " > " + std::to_string(step.join->index);
+    }
+    return text;
+  }
+
+ private:
+  uint64_t next_ = 1000;
+};
+
+TEST_F(Fuse, AChainEndsAtItsLimit) {
+  ValueId x = fresh();
+  for (int i = 0; i < 4; ++i) x = apply(Op::scale, {x});
+  apply_into(fresh(), Op::add, {fresh(), x});
+  EXPECT_EQ(steps(), "0 1 2; 3 4");
+}
+
+TEST_F(Fuse, AResultThatMustBeStoredEndsAChain) {
+  apply(Op::scale, {apply_into(fresh(), Op::scale, {fresh()})});
+  EXPECT_EQ(steps(), "0; 1") << "in a buffer";
+  const ValueId twice = apply(Op::scale, {fresh()});
+  apply(Op::add, {twice, twice});
+  EXPECT_EQ(steps(), "0; 1") << "read twice";
+  apply(Op::scale, {apply(Op::scale, {fresh()}, {}, Type::f16)});
+  EXPECT_EQ(steps(), "0; 1") << "rounded";
+  apply(Op::scale, {permute(apply(Op::scale, {fresh()}), {1, 0, 2, 3})});
+  EXPECT_EQ(steps(), "0; 1") << "read in another order";
+  apply(Op::scale, {reshape(apply(Op::scale, {fresh()}), {16, 1, 1, 1})});
+  EXPECT_EQ(steps(), "0 1") << "merely reshaped";
+}
+
+TEST_F(Fuse, ANodePassesAnotherOnlyIfTheyShareNoByte) {
+  // The add reads bytes 0 to 63 and writes 200 to 263.
+  const auto around_copy = [&](uint64_t to, uint64_t from) {
+    const ValueId x = apply(Op::scale, {fresh()});
+    apply_into(at(to), Op::copy, {at(from)});
+    apply_into(at(200), Op::add, {x, at(0)});
+    return steps();
+  };
+  EXPECT_EQ(around_copy(64, 264), "0 2; 1");
+  EXPECT_EQ(around_copy(136, 0), "0 2; 1");
+  EXPECT_EQ(around_copy(60, 500), "0; 1; 2") << "it reads what the copy writes";
+  EXPECT_EQ(around_copy(500, 260), "0; 1; 2") << "it writes what the copy reads";
+  EXPECT_EQ(around_copy(140, 500), "0; 1; 2") << "both write";
+}
+
+TEST_F(Fuse, AStepDoesNotWriteOverWhatItReads) {
+  apply_into(at(4), Op::scale, {apply(Op::rms_norm, {at(0)})});
+  EXPECT_EQ(steps(), "0; 1");
+}
+
+TEST_F(Fuse, AHeadFeedsBranchesThatJoin) {
+  const ValueId normal = apply(Op::scale, {apply(Op::rms_norm, {fresh()})});
+  const ValueId up = product(normal);
+  const ValueId gate = apply(Op::add, {product(normal), fresh()});
+  apply_into(fresh(), Op::gated, {gate, up});
+  const Plan plan = make_plan(GraphBuilder(*this).finish(), kPatterns);
+  EXPECT_EQ(steps(), "0 1 < 2 | 3 4 > 5");
+  EXPECT_EQ(plan.steps[0].join->chained_input, 1);
+  EXPECT_EQ(plan.scratch.bytes, 0);
+}
+
+TEST_F(Fuse, AHeadIsStoredUnlessAllItsReadersAreBranches) {
+  ValueId normal = apply(Op::rms_norm, {fresh()});
+  for (int i = 0; i < 4; ++i) product(normal);
+  EXPECT_EQ(steps(), "0; 1 | 2 | 3; 4");
+  normal = apply(Op::rms_norm, {fresh()});
+  product(normal);
+  apply(Op::copy, {normal});
+  EXPECT_EQ(steps(), "0; 1; 2");
+}
+
+TEST_F(Fuse, BranchesDoNotDependOnEachOther) {
+  product(product(fresh()));
+  EXPECT_EQ(steps(), "0; 1");
+}
+
+TEST_F(Fuse, EmptyNodesGoAndDisturbedInputsAreCopied) {
+  apply(Op::copy, {view(1, 0, Layout::dense(Type::f32, {4, 0, 1, 1}))});
+  apply_into(at(0), Op::unary, {at(0)});
+  EXPECT_EQ(steps(), "0");
+  apply_into(at(4), Op::unary, {at(0)});
+  EXPECT_EQ(steps(), "0; 1");
+  apply_into(at(0), Op::matmul, {fresh(), at(0)});
+  EXPECT_EQ(steps(), "0; 1");
+}
+
+}  // namespace
+}  // namespace outboard

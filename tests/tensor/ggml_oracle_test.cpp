@@ -1,0 +1,150 @@
+// ggml defines the block formats, so its own library judges our decoders and encoders.
+#include <dlfcn.h>
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+
+#include "support/random.h"
+#include "tensor/convert.h"
+#include "tensor/float16.h"
+
+namespace outboard::check {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+using Floats = std::vector<float>;
+
+constexpr int64_t kRow = 256;
+constexpr int64_t kRows = 400;
+
+class Ggml : public testing::Test {
+ protected:
+  void SetUp() override {
+    const char* assets = std::getenv("OUTBOARD_ASSETS");
+    const auto path = std::filesystem::path(assets != nullptr ? assets : OUTBOARD_DEFAULT_ASSETS) /
+                      "llama/lib/libggml-base.so";
+    if (!std::filesystem::exists(path)) GTEST_SKIP() << path << " is missing";
+    library_ = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+    ASSERT_NE(library_, nullptr) << dlerror();
+  }
+
+  template <typename Signature>
+  Signature* function(const std::string& name) const {
+    void* found = dlsym(library_, name.c_str());
+    if (found == nullptr) throw std::runtime_error("ggml lacks " + name);
+    return reinterpret_cast<Signature*>(found);
+  }
+
+  static std::string their_name(const TypeInfo& info) {
+    std::string name(info.name);
+    if (name.ends_with("_k")) name.back() = 'K';
+    return name;
+  }
+
+  static Bytes room_for(const TypeInfo& info) {
+    return Bytes(kRow * kRows / info.block_elements * info.block_bytes);
+  }
+
+  Bytes their_encoding(const TypeInfo& info, const Floats& values) const {
+    Bytes blocks = room_for(info);
+    function<void(const float*, void*, int64_t)>("quantize_row_" + their_name(info) + "_ref")(
+        values.data(), blocks.data(), std::ssize(values));
+    return blocks;
+  }
+
+  void expect_same_decoding(const TypeInfo& info, const Bytes& blocks) const {
+    Floats ours(kRow * kRows);
+    Floats theirs(ours.size());
+    decode_row(info.type, blocks.data(), ours);
+    function<void(const void*, float*, int64_t)>("dequantize_row_" + their_name(info))(
+        blocks.data(), theirs.data(), std::ssize(theirs));
+    for (size_t i = 0; i < ours.size(); ++i) {
+      if (std::isnan(ours[i]) && std::isnan(theirs[i])) continue;
+      ASSERT_EQ(reinterpret_bits<uint32_t>(ours[i]), reinterpret_bits<uint32_t>(theirs[i]))
+          << info.name << " element " << i << ": " << ours[i] << " and " << theirs[i];
+    }
+  }
+
+  // Rows of many sizes: one of zeros, one constant, some off centre, some with an outlier.
+  static Floats samples() {
+    Random random(1);
+    Floats values;
+    for (int row = 0; row < kRows; ++row) {
+      const float size = row == 0 ? 0 : std::exp2(random.uniform(-10, 8));
+      const float centre = row % 5 == 1 ? 2 : 0;
+      for (int i = 0; i < kRow; ++i) {
+        const float reach = row == 1 ? 0 : (row % 7 == 0 && random.one_in(50) ? 20 : 1);
+        values.push_back(size * (centre + random.uniform(-reach, reach)));
+      }
+    }
+    return values;
+  }
+
+ private:
+  void* library_ = nullptr;
+};
+
+TEST_F(Ggml, DecodesRandomBytesToTheSameBits) {
+  for (const TypeInfo& info : all_types()) {
+    if (is_quantised(info.type)) expect_same_decoding(info, Random(2).bytes(room_for(info).size()));
+  }
+}
+
+TEST_F(Ggml, DecodesItsOwnBlocksToTheSameBits) {
+  for (const TypeInfo& info : all_types()) {
+    if (is_quantised(info.type)) expect_same_decoding(info, their_encoding(info, samples()));
+  }
+}
+
+// A value that lies on the border of two levels may go either way: compilers differ in whether they
+// round the product before the sum. So a rare block may differ, but must be no worse.
+TEST_F(Ggml, EncodesToTheSameBlocksExceptAtTies) {
+  const Floats values = samples();
+  for (const TypeInfo& info : all_types()) {
+    if (!is_quantised(info.type) || !info.encodable) continue;
+    const Bytes theirs = their_encoding(info, values);
+    Bytes ours = room_for(info);
+    encode_row(info.type, values, ours.data());
+    int differing = 0;
+    const size_t blocks = values.size() / info.block_elements;
+    for (size_t block = 0; block < blocks; ++block) {
+      const auto decoded = [&](const Bytes& bytes) {
+        Floats result(info.block_elements);
+        decode_row(info.type, &bytes[block * info.block_bytes], result);
+        return result;
+      };
+      const auto error = [&](const Floats& result) {
+        double sum = 0;
+        for (size_t i = 0; i < result.size(); ++i) {
+          sum += std::pow(result[i] - values[block * result.size() + i], 2);
+        }
+        return sum;
+      };
+      if (decoded(ours) == decoded(theirs)) continue;
+      ++differing;
+      ASSERT_LE(error(decoded(ours)), 1.05 * error(decoded(theirs))) << info.name << " " << block;
+    }
+    EXPECT_LE(differing, blocks / 500) << info.name;
+  }
+}
+
+TEST_F(Ggml, ConvertsEveryF16AndEveryMidpointAlike) {
+  const auto widen = function<float(uint16_t)>("ggml_fp16_to_fp32");
+  const auto narrow = function<uint16_t(float)>("ggml_fp32_to_fp16");
+  for (int bits = 0; bits < 0x10000; ++bits) {
+    ASSERT_EQ(std::isnan(f16_to_float(bits)), std::isnan(widen(bits)));
+    if (std::isnan(widen(bits))) continue;
+    const auto wide = reinterpret_bits<uint32_t>(widen(bits));
+    ASSERT_EQ(reinterpret_bits<uint32_t>(f16_to_float(bits)), wide);
+    for (const uint32_t step : {0, 0xfff, 0x1000, 0x1001}) {
+      const auto value = reinterpret_bits<float>(wide + step);
+      if (std::isnan(value)) continue;
+      ASSERT_EQ(float_to_f16(value), narrow(value)) << value;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace outboard::check
