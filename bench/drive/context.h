@@ -14,6 +14,9 @@
 
 #include "options.h"
 
+// The newest llama.cpp deprecates llama_batch, and older ones have nothing else.
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 namespace drive {
 
 /// What a job measured, by name.
