@@ -17,8 +17,15 @@ using simd::kGroupElements;
 constexpr int64_t kMostSingleInputs = 2;
 // A batch of inputs stays in the second-level cache while the weights pass by.
 constexpr int64_t kMostBatchInputs = 128;
-// Tasks are long enough for prefetching to pay, and short enough to end at about the same time.
-constexpr int64_t kTaskWeights = 1 << 17;
+
+// Tasks are long enough for prefetching to pay, and many enough to end at about the same time.
+int64_t panels_per_task(const Layout& weights, int64_t width, int64_t inputs) {
+  constexpr int64_t kLeastWeights = 1 << 16;
+  constexpr int64_t kEnoughTasks = 256;
+  const int64_t panel = weights.columns() * width;
+  const int64_t share = inputs <= kMostSingleInputs ? weights.elements() / kEnoughTasks : 0;
+  return divide_up(std::max(kLeastWeights, share), panel);
+}
 
 class PackedMatmul final : public Kernel {
  public:
@@ -32,7 +39,7 @@ class PackedMatmul final : public Kernel {
         tile_(shape_.inputs <= kMostSingleInputs ? 1 : machine.simd->quantised.tile_rows),
         padded_inputs_(round_up(shape_.inputs, tile_)),
         batch_(even_part(shape_.inputs, kMostBatchInputs, tile_)),
-        task_panels_(divide_up(kTaskWeights, shape_.depth * width_)) {
+        task_panels_(panels_per_task(step.branches[0][0].inputs[0], width_, shape_.inputs)) {
     for (const auto& branch : step.branches) add_product(branch[0]);
     if (step.join) {
       gate_ = &*step.join;

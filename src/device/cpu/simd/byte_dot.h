@@ -98,6 +98,9 @@ class ByteDot {
  public:
   static constexpr int kRegisters = 2;
 
+  // GCC would compile an implicit constructor without the target's instructions.
+  HWY_INLINE ByteDot() : sum_(hn::Zero(kInts)) {}
+
   template <int kStep>
   HWY_INLINE void add(Words weights, Words x) {
     const Shorts low_bytes = hn::Set(kShorts, 0xff);
@@ -107,7 +110,7 @@ class ByteDot {
     const Shorts odd = hn::Mul(hn::And(hn::BitCast(kShorts, hn::ShiftRight<8>(weights)), low_bytes),
                                hn::ShiftRight<8>(inputs));
     const Ints four = kMost <= 128 ? widen(hn::Add(even, odd)) : hn::Add(widen(even), widen(odd));
-    sum_ = kStep == 0 ? four : hn::Add(sum_, four);
+    sum_ = hn::Add(sum_, four);
   }
   template <int kSteps>
   HWY_INLINE Ints total() const {

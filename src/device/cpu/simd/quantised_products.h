@@ -13,7 +13,7 @@ namespace outboard::cpu::simd::OUTBOARD_SIMD {
 
 inline constexpr int kQuads = kGroupElements / 4;
 /// A processor's own prefetching stops at the end of each page.
-inline constexpr int64_t kPrefetchDistance = 2048;
+inline constexpr int64_t kPrefetchDistance = 4096;
 inline constexpr int kTileRows = kHas32Registers ? 6 : 4;
 
 inline void quantise(const float* x, int64_t groups, Group* to, int64_t stride) {
@@ -110,26 +110,26 @@ struct DecodedGroup {
   static constexpr int kMost = kMostByte;
   static constexpr int kSpans = kSpanCount;
 
-  Words quads[kQuads][2];
-  Floats scales[kSpans][2];
-  Floats offsets[kSpans][2];
+  HWY_ALIGN uint32_t quads[kQuads][2][kLanes];
+  float scales[kSpans][2][kLanes];
+  float offsets[kSpans][2][kLanes];
 
   template <int kQuad>
   HWY_INLINE Words bytes(int half) const {
-    return quads[kQuad][half];
+    return hn::Load(kWords, quads[kQuad][half]);
   }
-  HWY_INLINE Floats scale(int span, int half) const { return scales[span][half]; }
-  HWY_INLINE Floats offset(int span, int half) const { return offsets[span][half]; }
+  HWY_INLINE Floats scale(int span, int half) const { return load_floats(scales[span][half]); }
+  HWY_INLINE Floats offset(int span, int half) const { return load_floats(offsets[span][half]); }
 
   template <typename Packed, int... kQuad>
   HWY_INLINE void decode(const Packed& packed, std::integer_sequence<int, kQuad...> /*quads*/) {
     OUTBOARD_UNROLL
     for (int half = 0; half < 2; ++half) {
-      ((quads[kQuad][half] = packed.template bytes<kQuad>(half)), ...);
+      (hn::Store(packed.template bytes<kQuad>(half), kWords, quads[kQuad][half]), ...);
       OUTBOARD_UNROLL
       for (int span = 0; span < kSpans; ++span) {
-        scales[span][half] = packed.scale(span, half);
-        offsets[span][half] = packed.offset(span, half);
+        store_floats(packed.scale(span, half), scales[span][half]);
+        store_floats(packed.offset(span, half), offsets[span][half]);
       }
     }
   }
@@ -174,14 +174,18 @@ HWY_INLINE void add_group(const Weights& weights, const Group* x, Floats (*sums)
   if constexpr (Weights::kSpans == 2) add_span<1, kRows>(weights, x, sums, kSteps);
 }
 
+/// The bytes of a panel for each group.
+template <typename Format>
+inline constexpr int64_t kGroupShare =
+    PackedBlock<Format>::kBytes * kPanelWidth / PackedBlock<Format>::kGroups;
+
 template <typename Format>
 void multiply_row(const std::byte* panel, int64_t blocks, const Group* x, float* sums) {
   using Block = PackedBlock<Format>;
-  constexpr int64_t kShare = divide_up(Block::kBytes * kPanelWidth, Block::kGroups);
   Floats totals[1][2] = {{splat(0), splat(0)}};
   for (int64_t block = 0; block < blocks; ++block, panel += Block::kBytes * kPanelWidth) {
     for (int group = 0; group < Block::kGroups; ++group) {
-      prefetch(panel, kPrefetchDistance + group * kShare, kShare);
+      prefetch(panel, kPrefetchDistance + group * kGroupShare<Format>, kGroupShare<Format>);
       add_group<1>(PackedGroup<Format>{panel, group}, x++, totals);
     }
   }
@@ -219,6 +223,7 @@ void multiply_tiles(const std::byte* panel, int64_t blocks, const Group* x, int6
     const int64_t count = std::min(kPiece, groups - first);
     for (int64_t i = 0; i < count; ++i) {
       const std::byte* block = panel + (first + i) / Block::kGroups * Block::kBytes * kPanelWidth;
+      prefetch(panel, kPrefetchDistance + (first + i) * kGroupShare<Format>, kGroupShare<Format>);
       decoded[i].decode(Packed{block, static_cast<int>((first + i) % Block::kGroups)},
                         std::make_integer_sequence<int, kQuads>());
     }

@@ -93,10 +93,11 @@ HWY_INLINE Floats load_small_integers(const void* from) {
 /// `bytes` from `distance` after `base`, which may be past the end of its memory.
 HWY_INLINE void prefetch(const std::byte* base, int64_t distance, int64_t bytes) {
   constexpr int64_t kCacheLine = 64;
+  constexpr int kSecondLevel = 2;  // It can await more lines at once than the first.
   const uintptr_t first = reinterpret_cast<uintptr_t>(base) + distance;
 #pragma GCC unroll 4
   for (int64_t i = 0; i < bytes; i += kCacheLine) {
-    __builtin_prefetch(reinterpret_cast<const void*>(first + i));  // NOLINT(*-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(first + i), 0, kSecondLevel);
   }
 }
 
