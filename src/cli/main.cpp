@@ -73,13 +73,14 @@ int dispatch(std::span<char*> arguments) {
 }  // namespace outboard::cli
 
 int main(int argc, char** argv) {
-  using namespace outboard;
+  namespace cli = outboard::cli;
   try {
     return cli::dispatch({argv, static_cast<size_t>(argc)});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "outboard: %s\n", error.what());
-    const auto* ours = dynamic_cast<const Error*>(&error);
-    const bool wrong_call = ours != nullptr && ours->code() == ErrorCode::invalid_argument;
+    const auto* ours = dynamic_cast<const outboard::Error*>(&error);
+    const bool wrong_call =
+        ours != nullptr && ours->code() == outboard::ErrorCode::invalid_argument;
     return wrong_call ? cli::kExitWrongCall : cli::kExitFailure;
   }
 }

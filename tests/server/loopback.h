@@ -28,11 +28,13 @@ Bytes read_back(Workspace& workspace, Region region);
 testing::AssertionResult works(Workspace& workspace, float seed = 1);
 
 class Loopback : public testing::Test {
+ public:
+  ~Loopback() override;
+
  protected:
   static constexpr uint64_t kPoolBytes = 256 << 20;
 
   Loopback() { start({}); }
-  ~Loopback() override;
 
   /// Replaces the server.
   void start(const ServerOptions& options);
