@@ -85,24 +85,25 @@ void add_operation(Cases& cases, const Operation& operation) {
   }
 }
 
+// Ordinary values, a row that saturates, and zeros of both signs.
+ValueId make_arguments(Scene& scene, Function function) {
+  const bool needs_positive = function == Function::log || function == Function::sqrt;
+  const bool periodic = function == Function::sin || function == Function::cos;
+  const float far = function == Function::exp ? 30 : 200;
+  return scene.input(Type::f32, dims(301, 3), Form::dense, [&](int64_t column, int64_t row) {
+    const float reach = row == 0 && !periodic ? far : 4;
+    if (needs_positive) return scene.random().uniform(1e-3F, reach);
+    if (column < 2) return column == 0 ? 0.0F : -0.0F;
+    return scene.random().uniform(-reach, reach);
+  });
+}
+
 void add_functions(Cases& cases) {
   for (uint32_t number = 0; number < kFunctionCount; ++number) {
     const auto function = static_cast<Function>(number);
-    const bool needs_positive = function == Function::log || function == Function::sqrt;
-    const bool grows = function == Function::exp;
-    const bool periodic = function == Function::sin || function == Function::cos;
-    // Ordinary values, a row that saturates, and zeros of both signs.
-    const auto make_x = [=](Scene& scene) {
-      return scene.input(Type::f32, dims(301, 3), Form::dense, [&](int64_t column, int64_t row) {
-        const float reach = row == 0 && !periodic ? (grows ? 30 : 200) : 4;
-        if (needs_positive) return scene.random().uniform(1e-3F, reach);
-        if (column < 2) return column == 0 ? 0.0F : -0.0F;
-        return scene.random().uniform(-reach, reach);
-      });
-    };
     for (const Op op : {Op::unary, Op::gated}) {
       const auto build = [=](Scene& scene) {
-        const ValueId x = make_x(scene);
+        const ValueId x = make_arguments(scene, function);
         const ValueId up = op == Op::gated ? scene.input(Type::f32, dims(301, 3)) : kNoValue;
         scene.store(op, {x, up}, with(function));
         scene.allow(tolerance::kFloat32);

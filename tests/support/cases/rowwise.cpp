@@ -27,6 +27,7 @@ struct Rows {
 
 std::vector<Rows> arrangements(const Shape& shape) {
   std::vector<Rows> all;
+  all.reserve(kForms.size());
   for (size_t i = 0; i < kForms.size(); ++i) {
     all.push_back({shape, kForms[i], kForms[(i + 2) % kForms.size()]});
   }

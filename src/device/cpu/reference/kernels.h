@@ -36,9 +36,8 @@ void for_each_row(const Layout& layout, const Visitor& visit) {
 
 /// Visits the first row of each matrix.
 template <typename Visitor>
-void for_each_matrix(Layout layout, const Visitor& visit) {
-  layout.shape[1] = 1;
-  for_each_row(layout, visit);
+void for_each_matrix(const Layout& layout, const Visitor& visit) {
+  for_each_row(Layout{layout.type, {1, 1, layout.shape[2], layout.shape[3]}}, visit);
 }
 
 /// Indices past the end wrap around, which is how an input repeats.
