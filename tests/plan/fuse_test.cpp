@@ -36,7 +36,8 @@ class Fuse : public testing::Test, protected GraphBuilder {
       for (const StepNode& member : chain) text += std::to_string(member.index) + " ";
       if (!chain.empty()) text += after;
     };
-    for (const Step& step : make_plan(finish(), kPatterns).steps) {
+    plan = make_plan(finish(), kPatterns);
+    for (const Step& step : plan.steps) {
       if (!text.empty()) text += "; ";
       list(step.head, "< ");
       for (const auto& branch : step.branches) list(branch, "| ");
@@ -45,6 +46,8 @@ class Fuse : public testing::Test, protected GraphBuilder {
     }
     return text;
   }
+
+  Plan plan;  ///< The one that `steps` last described.
 
  private:
   uint64_t next_ = 1000;
@@ -96,7 +99,7 @@ TEST_F(Fuse, AHeadFeedsBranchesThatJoin) {
   const ValueId up = product(normal);
   const ValueId gate = apply(Op::add, {product(normal), fresh()});
   apply_into(fresh(), Op::gated, {gate, up});
-  const Plan plan = make_plan(GraphBuilder(*this).finish(), kPatterns);
+
   EXPECT_EQ(steps(), "0 1 < 2 | 3 4 > 5");
   EXPECT_EQ(plan.steps[0].join->chained_input, 1);
   EXPECT_EQ(plan.scratch.bytes, 0);
