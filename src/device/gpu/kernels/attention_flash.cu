@@ -25,6 +25,7 @@ struct FlashArguments {
   int group;  // Query heads for each KV head.
   int rows;
   int row_blocks;
+  int blocks;  // Any further ones only hold their place.
   int splits;
   int tiles_per_split;
   int stages;
@@ -295,6 +296,7 @@ OUTBOARD_DEVICE void merge_and_store(const FlashArguments& args, const Share& sh
   __syncthreads();
   if (threadIdx.x == 0) fixed.last = arrive_last(&context.counters[share.unsplit], args.splits);
   __syncthreads();
+  stamp(context, 5);  // TUNE
   if (!fixed.last) return;
   for (int item = static_cast<int>(threadIdx.x); item < share.rows * kQuads; item += kThreads) {
     constexpr int kBatch = 8;  // Loads in flight.
@@ -325,6 +327,8 @@ __global__ void __launch_bounds__(kThreads, 2)
   constexpr int kValuesOffset = kTileCells * cell_pitch(kHead);
   static_assert(kTeams * kTeamRows * (kHead + 8) * sizeof(float) <= stage_bytes(kHead));
   release_next_kernel();
+  stamp(context, 0);  // TUNE
+  if (static_cast<int>(blockIdx.x) >= args.blocks) return await_inputs(context);
   const Attention& attention = args.attention;
   Fixed& fixed = *reinterpret_cast<Fixed*>(dynamic_shared_memory());
   std::byte* stages = dynamic_shared_memory() + sizeof(Fixed);
@@ -379,6 +383,7 @@ __global__ void __launch_bounds__(kThreads, 2)
   };
   for (int stage = 0; stage < args.stages; ++stage) fetch(stage);
   rows.load_queries();
+  stamp(context, 3);  // TUNE
 
   for (int tile = next_open(0), stage = 0; tile < share.tiles; tile = next_open(tile + 1)) {
     const bool biased = fixed.biased[tile];
@@ -396,11 +401,13 @@ __global__ void __launch_bounds__(kThreads, 2)
     stage = stage + 1 == args.stages ? 0 : stage + 1;
   }
 
+  stamp(context, 4);  // TUNE
   auto* team_sums = reinterpret_cast<float*>(stages);
   rows.store_parts(fixed.statistics + team_index() * kTeamRows,
                    team_sums + team_index() * kTeamRows * (kHead + 8), share.rows - team_row);
   __syncthreads();
   merge_and_store<kHead, kBlockRows>(args, share, fixed, team_sums, context);
+  stamp(context, 6);  // TUNE
 }
 
 template <int kHead>
@@ -464,11 +471,12 @@ void add_flash_attention(Launches& launches, const Attention& attention) {
     args.parts_offset =
         launches.take_work(unsplit * block_rows * args.splits * (head_size + 4) * sizeof(float));
   }
+  args.blocks = static_cast<int>(std::min<int64_t>(unsplit * args.splits, INT32_MAX));
+  const Geometry geometry{unsplit * args.splits, kThreads,
+                          static_cast<int>(sizeof(Fixed)) + args.stages * stage_bytes(head_size)};
   launches.add("attention",
                head_size == 64 ? flash_kernel<64>(block_rows) : flash_kernel<128>(block_rows),
-               {unsplit * args.splits, kThreads,
-                static_cast<int>(sizeof(Fixed)) + args.stages * stage_bytes(head_size)},
-               args);
+               generating ? in_half_of_each(device, geometry) : geometry, args);
 }
 
 }  // namespace outboard::gpu

@@ -13,7 +13,7 @@ struct Rotation {
   RopeParameters parameters{};
   const int32_t* positions = nullptr;  ///< Null for no rotation.
   const float* divisors = nullptr;
-  Shape shape{};  ///< Of what is rotated.
+  Shape shape{};  ///< Of what is rotated; in a HeadChain, that of the input.
 };
 
 /// Where elements go, by their number in row order: into `tensor`, or into its rows that `ids`

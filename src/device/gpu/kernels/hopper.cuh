@@ -5,8 +5,6 @@
 
 namespace outboard::gpu {
 
-inline constexpr int kWarpgroupTeams = 4;
-
 /// Lives in shared memory. A phase ends when all arrivals and all expected bytes have come.
 class Barrier {
  public:
@@ -67,10 +65,15 @@ OUTBOARD_DEVICE void warpgroup_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
-/// Keeps the compiler from moving uses of the sums across a fence or wait.
+/// Keeps the compiler from moving uses of these registers across a fence or wait.
 OUTBOARD_DEVICE void pin(float (&sums)[16][4]) {
 #pragma unroll
   for (int i = 0; i < 64; ++i) asm volatile("" : "+f"(sums[i / 4][i % 4])::"memory");
+}
+
+OUTBOARD_DEVICE void pin(uint32_t (&operand)[4]) {
+#pragma unroll
+  for (uint32_t& word : operand) asm volatile("" : "+r"(word)::"memory");
 }
 
 #define OUTBOARD_SUMS(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])

@@ -38,7 +38,8 @@ struct Context {
   unsigned* counters;  ///< kCounterCount zeros, which a kernel must leave as zeros.
   int* index_fault;    ///< Set to 1 on meeting an index outside its table.
   uint64_t*
-      start_time;  ///< If not null, receives the time at which the kernel's inputs were ready.
+      start_time;    ///< If not null, receives the time at which the kernel's inputs were ready.
+  uint64_t* stamps;  // TUNE
 };
 
 struct Geometry {
@@ -88,6 +89,14 @@ class Launches {
   uint64_t step_work_bytes_ = 0;
   uint64_t work_bytes_ = 0;
 };
+
+/// Early blocks go wherever there is room, so two of one kernel could share a multiprocessor while
+/// another has none. That cannot happen among kernels that each take exactly half of every one.
+inline Geometry in_half_of_each(const Capabilities& device, Geometry geometry) {
+  if (!device.dependent_launch || tune("T_EVEN", 1) == 0) return geometry;
+  return {std::max<int64_t>(geometry.blocks, device.multiprocessors), geometry.threads,
+          std::max(geometry.shared_bytes, device.half_shared_bytes())};
+}
 
 /// For a kernel that loops over `items` in strides of its grid.
 inline Geometry strided_geometry(int64_t items, int items_per_block, int threads) {

@@ -12,59 +12,120 @@ namespace {
 constexpr int kMaxSplits = 16;
 constexpr int kMinStepsPerSplit = 4;
 
-int unsplit_items(const TiledProduct& product) {
-  return divide_up(product.strips, product.teams) * product.token_blocks;
+// Numbers the strips so that every aligned run of `alike` lies in one segment. Returns their count.
+int number_strips(TiledProduct& product, int segment_count, int alike) {
+  int strips = 0;
+  product.first_strips.fill(INT32_MAX);
+  for (int i = 0; i < segment_count; ++i) {
+    product.first_strips.at(i) = strips;
+    strips += round_up(divide_up(product.segments.at(i).rows, kTileRows), alike);
+  }
+  return strips;
 }
 
-// Splits the columns until the items fill `slots` blocks. Partial sums go through memory.
-void split(Launches& launches, TiledProduct& product, int block_tokens, int slots) {
-  const int most = std::clamp(product.activations.steps / kMinStepsPerSplit, 1, kMaxSplits);
-  const int tiles = unsplit_items(product) * product.teams;
-  product.splits = tiles > kCounterCount ? 1 : std::clamp(slots / unsplit_items(product), 1, most);
-  product.items = unsplit_items(product) * product.splits;
-  if (product.splits == 1) return;
-  product.partial_sums_offset =
-      launches.take_work(sizeof(float) * tiles * product.splits * kTileRows * block_tokens);
+struct Cut {
+  int teams;
+  int splits;
+};
+
+// The product's size, and what follows from cutting it.
+struct Extent {
+  int strips;
+  int token_blocks;
+  int steps;
+
+  int64_t unsplit_items(int teams) const {
+    return int64_t{divide_up(strips, teams)} * token_blocks;
+  }
+  int max_splits(int teams) const {
+    return unsplit_items(teams) * teams > kCounterCount
+               ? 1
+               : std::clamp(steps / kMinStepsPerSplit, 1, kMaxSplits);
+  }
+};
+
+// Clock cycles on an H100, roughly, leaving out the time to read the weights, which no cut changes.
+int64_t hopper_cycles(const Extent& extent, Cut cut, int block_tokens, int multiprocessors) {
+  const int team_step =
+      block_tokens == kWarpgroupTokens ? 140 : tune("T_H_TEAM", 60) + block_tokens;
+  const int least_step =
+      block_tokens == kWarpgroupTokens ? 1300 : tune("T_H_LEAST", 600) + 5 * block_tokens;
+  const int gathering =
+      cut.splits == 1 ? 0 : tune("T_H_GATHER", 3000) + 10 * block_tokens * cut.splits;
+  const int64_t waves = divide_up(extent.unsplit_items(cut.teams) * cut.splits, multiprocessors);
+  return waves * (int64_t{divide_up(extent.steps, cut.splits)} *
+                      std::max(cut.teams * team_step, least_step) +
+                  gathering + 1000);
 }
 
-void stage(Launches& launches, TiledProduct& product, const MatmulInput& input, int block_tokens) {
-  product.activations = add_staging(launches, input, block_tokens);
-  product.token_blocks = product.activations.padded_tokens / block_tokens;
+int hopper_stages(const TiledProduct& product, int block_tokens, const Capabilities& device) {
+  constexpr int kRoomForStaging = 2048;  // So that the product can start beside it.
+  const int room = device.block_shared_bytes - kHopperBarrierBytes - kRoomForStaging;
+  return std::min(room / product.stage_bytes(block_tokens), kHopperMaxStages);
 }
 
-void add_with_warpgroups(Launches& launches, TiledProduct product, const MatmulInput& input) {
-  const Capabilities& device = launches.capabilities();
-  stage(launches, product, input, kWarpgroupTokens);
-  // Three warpgroups keep the tensor cores busier than two, unless the last wave is left thin.
-  const auto cost = [&](int teams, int per_team) {
-    product.teams = teams;
-    return int64_t{divide_up(unsplit_items(product), device.multiprocessors)} * teams * per_team;
+Cut choose_hopper_cut(TiledProduct product, const Extent& extent, int block_tokens, int alike,
+                      const Capabilities& device) {
+  Cut best{alike, 1};
+  const auto cycles = [&](Cut cut) {
+    return hopper_cycles(extent, cut, block_tokens, device.multiprocessors);
   };
-  const int64_t with_two = cost(8, tune("T_WG_COST", 115));
-  product.teams = cost(12, 100) < with_two ? 12 : 8;
-  split(launches, product, kWarpgroupTokens, device.multiprocessors);
-  product.stages = std::min(
-      (device.block_shared_bytes - kWarpgroupBarrierBytes) / product.stage_bytes(kWarpgroupTokens),
-      6);
-  add_warpgroup_product(launches, product);
+  for (product.teams = alike; product.teams <= hopper_max_teams(block_tokens);
+       product.teams += alike) {
+    if (hopper_stages(product, block_tokens, device) < 3) break;
+    for (int splits = 1; splits <= extent.max_splits(product.teams); ++splits) {
+      if (cycles({product.teams, splits}) < cycles(best)) best = {product.teams, splits};
+    }
+  }
+  return best;
 }
 
-void add_with_mma(Launches& launches, TiledProduct product, const MatmulInput& input) {
+void apply_cut(Launches& launches, TiledProduct& product, const Extent& extent, Cut cut,
+               int block_tokens) {
+  product.teams = cut.teams;
+  product.splits = cut.splits;
+  product.token_blocks = extent.token_blocks;
+  product.items = static_cast<int>(extent.unsplit_items(cut.teams) * cut.splits);
+  if (cut.splits == 1) return;
+  product.partial_sums_offset =
+      launches.take_work(sizeof(float) * product.items * cut.teams * kTileRows * block_tokens);
+}
+
+Extent stage(Launches& launches, TiledProduct& product, const Matmul& matmul, int block_tokens,
+             int alike) {
+  product.activations = add_staging(launches, matmul.input, block_tokens);
+  return {number_strips(product, matmul.segment_count, alike),
+          product.activations.padded_tokens / block_tokens, product.activations.steps};
+}
+
+void add_for_hopper(Launches& launches, TiledProduct product, const Matmul& matmul,
+                    int block_tokens) {
+  const Capabilities& device = launches.capabilities();
+  const int alike = block_tokens == kWarpgroupTokens ? kWarpgroupTeams : 1;
+  const Extent extent = stage(launches, product, matmul, block_tokens, alike);
+  apply_cut(launches, product, extent,
+            choose_hopper_cut(product, extent, block_tokens, alike, device), block_tokens);
+  product.stages = hopper_stages(product, block_tokens, device);
+  add_hopper_product(launches, product, block_tokens);
+}
+
+void add_for_any_gpu(Launches& launches, TiledProduct product, const Matmul& matmul,
+                     int block_tokens) {
   const Capabilities& device = launches.capabilities();
   product.teams = kMmaTeams;
-  const auto tokens = static_cast<unsigned>(std::clamp<int64_t>(input.x.rows(), 8, 128));
-  auto block_tokens = std::min(static_cast<int>(std::bit_ceil(tokens)), tune("T_MMA_TOKENS", 128));
-  while (block_tokens > 8 && 2 * product.stage_bytes(block_tokens) > device.block_shared_bytes) {
+  block_tokens = std::min(block_tokens, tune("T_MMA_TOKENS", 128));  // TUNE
+  while (block_tokens > 16 && 2 * product.stage_bytes(block_tokens) > device.block_shared_bytes)
     block_tokens /= 2;
-  }
-  stage(launches, product, input, block_tokens);
+  const Extent extent = stage(launches, product, matmul, block_tokens, kMmaTeams);
   // Two blocks on a multiprocessor cover each other's barriers.
   const int stage_bytes = product.stage_bytes(block_tokens);
   const bool two_fit = 2 * stage_bytes <= device.half_shared_bytes();
-  const int budget = two_fit ? device.half_shared_bytes() : device.block_shared_bytes;
-  product.stages = std::clamp(budget / stage_bytes, 1, tune("T_MMA_STAGES", 4));
-  split(launches, product, block_tokens,
-        device.multiprocessors * (two_fit ? tune("T_MMA_BLOCKS", 2) : 1));
+  product.stages = std::clamp(
+      (two_fit ? device.half_shared_bytes() : device.block_shared_bytes) / stage_bytes, 2, 4);
+  const int64_t slots = int64_t{device.multiprocessors} * (two_fit ? 2 : 1);
+  const auto splits =
+      std::clamp<int64_t>(slots / extent.unsplit_items(kMmaTeams), 1, extent.max_splits(kMmaTeams));
+  apply_cut(launches, product, extent, {kMmaTeams, static_cast<int>(splits)}, block_tokens);
   add_mma_product(launches, product, block_tokens);
 }
 
@@ -73,15 +134,16 @@ void add_with_mma(Launches& launches, TiledProduct product, const MatmulInput& i
 void add_matmul(Launches& launches, const Matmul& matmul) {
   TiledProduct product{matmul.segments};
   for (int i = 0; i < matmul.segment_count; ++i) {
-    product.tile_bytes[i] = packed_tile_bytes(matmul.segments[i].type);
-    product.half_bytes[i] = packed_half_bytes(matmul.segments[i].type);
-    product.slot_bytes = std::max(product.slot_bytes, product.half_bytes[i]);
-    product.strips += divide_up(matmul.segments[i].rows, kTileRows);
+    product.tile_bytes.at(i) = packed_tile_bytes(matmul.segments.at(i).type);
+    product.half_bytes.at(i) = packed_half_bytes(matmul.segments.at(i).type);
+    product.slot_bytes = std::max(product.slot_bytes, product.half_bytes.at(i));
   }
-  if (launches.capabilities().warpgroup_mma && matmul.input.x.rows() > kWarpgroupTokens / 2) {
-    add_with_warpgroups(launches, product, matmul.input);
+  const auto tokens = static_cast<unsigned>(std::clamp<int64_t>(matmul.input.x.rows(), 16, 128));
+  const auto block_tokens = static_cast<int>(std::bit_ceil(tokens));
+  if (launches.capabilities().warpgroup_mma) {
+    add_for_hopper(launches, product, matmul, block_tokens);
   } else {
-    add_with_mma(launches, product, matmul.input);
+    add_for_any_gpu(launches, product, matmul, block_tokens);
   }
 }
 

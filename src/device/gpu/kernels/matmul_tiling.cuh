@@ -4,6 +4,7 @@
 #include "device/gpu/kernels/matmul_tiling.h"
 #include "device/gpu/kernels/packed_tile.cuh"
 #include "device/gpu/kernels/reduce.cuh"
+#include "device/gpu/kernels/tensor_core.cuh"
 
 namespace outboard::gpu {
 
@@ -19,7 +20,7 @@ struct TeamWork {
   int end_step;
   int segment;
   int strip;    ///< Within the segment.
-  bool active;  ///< Teams past the last strip repeat it, and store nothing.
+  bool active;  ///< Teams past a segment's last strip repeat it, and store nothing.
 };
 
 // Items that share weights are neighbours, so that they run together and meet in the cache.
@@ -31,12 +32,11 @@ OUTBOARD_DEVICE TeamWork team_work(const TiledProduct& product, int item, int te
   work.split = item % product.splits;
   work.first_step = work.split * product.activations.steps / product.splits;
   work.end_step = (work.split + 1) * product.activations.steps / product.splits;
-  work.strip = unsplit / product.token_blocks * product.teams + team;
-  work.active = work.strip < product.strips;
-  work.strip = min(work.strip, product.strips - 1);
-  while (work.strip >= divide_up(product.segments[work.segment].rows, kTileRows)) {
-    work.strip -= divide_up(product.segments[work.segment++].rows, kTileRows);
-  }
+  const int strip = unsplit / product.token_blocks * product.teams + team;
+  while (strip >= product.first_strips[work.segment + 1]) ++work.segment;
+  const int strips = divide_up(product.segments[work.segment].rows, kTileRows);
+  work.strip = min(strip - product.first_strips[work.segment], strips - 1);
+  work.active = strip - product.first_strips[work.segment] < strips;
   return work;
 }
 
@@ -65,20 +65,42 @@ OUTBOARD_DEVICE const std::byte* staged_step(const TiledProduct& product, const 
          (int64_t{step} * staged.padded_tokens + work.token_block * kTokens) * kTokenStepBytes;
 }
 
-/// Turns a step's weights into first operands.
-OUTBOARD_DEVICE void decode_step(Type type, const std::byte* run, int step,
-                                 uint32_t (&operands)[kMmasPerStep][4]) {
-  visit_packed(type, [&]<typename Format>(Format) {
+/// A step's weights as first operands.
+template <typename Format>
+class StepWeights {
+ public:
+  OUTBOARD_DEVICE StepWeights(const std::byte* run, int step)
+      : upper_(half_alone<Format>(run, step & 1), 0),
+        lower_(half_alone<Format>(run, step & 1), 1) {}
+
+  OUTBOARD_DEVICE void decode(int index, uint32_t (&operand)[4]) const {
+    operand[0] = upper_.value_pair(2 * index);
+    operand[1] = lower_.value_pair(2 * index);
+    operand[2] = upper_.value_pair(2 * index + 1);
+    operand[3] = lower_.value_pair(2 * index + 1);
+  }
+
+ private:
+  LaneGroup<Format> upper_;
+  LaneGroup<Format> lower_;
+};
+
+template <int kTokens, typename Format>
+OUTBOARD_DEVICE void multiply_step(const StepWeights<Format>& weights, const std::byte* activations,
+                                   float (&sums)[kTokens / 8][4]) {
 #pragma unroll
-    for (int lower = 0; lower < 2; ++lower) {
-      const LaneGroup<Format> weights(half_alone<Format>(run, step & 1), lower);
+  for (int i = 0; i < kMmasPerStep; i += 2) {
+    uint32_t operands[2][4];
+    weights.decode(i, operands[0]);
+    weights.decode(i + 1, operands[1]);
 #pragma unroll
-      for (int i = 0; i < kMmasPerStep; ++i) {
-        operands[i][lower] = weights.value_pair(2 * i);
-        operands[i][2 + lower] = weights.value_pair(2 * i + 1);
-      }
+    for (int part = 0; part < kTokens / 8; ++part) {
+      const uint4 x =
+          load_matrices(activations + team_lane() * 16 + part * 8 * kTokenStepBytes + i * 256);
+      mma(sums[part], operands[0], x.x, x.y);
+      mma(sums[part], operands[1], x.z, x.w);
     }
-  });
+  }
 }
 
 /// True for the team that finishes its tile last, which leaves with all splits added in order.

@@ -36,7 +36,8 @@ struct TiledProduct {
   std::array<int, Matmul::kMaxSegments> tile_bytes;
   std::array<int, Matmul::kMaxSegments> half_bytes;
   StagedActivations activations;
-  int strips;  ///< Of all segments, one after another.
+  /// Segments follow each other, each from a multiple of the teams that must have one type.
+  std::array<int, Matmul::kMaxSegments + 1> first_strips;
   int teams;
   int token_blocks;
   int splits;
@@ -52,10 +53,17 @@ struct TiledProduct {
 
 inline constexpr int kMmaTeams = 8;
 
-/// For any GPU; `block_tokens` is a power of two from 8 to 128.
+/// For any GPU; `block_tokens` is a power of two from 16 to 128.
 void add_mma_product(Launches& launches, const TiledProduct& product, int block_tokens);
-/// For Hopper, with 8 or 12 teams and kWarpgroupTokens.
-void add_warpgroup_product(Launches& launches, const TiledProduct& product);
-inline constexpr int kWarpgroupBarrierBytes = 128;
+
+inline constexpr int kWarpgroupTeams = 4;
+inline constexpr int kHopperMaxStages = 8;
+inline constexpr int kHopperBarrierBytes = 2 * kHopperMaxStages * 8;
+
+/// More would leave each thread too few registers.
+constexpr int hopper_max_teams(int block_tokens) { return block_tokens >= 64 ? 12 : 16; }
+
+/// For Hopper. With kWarpgroupTokens the teams must form whole warpgroups.
+void add_hopper_product(Launches& launches, const TiledProduct& product, int block_tokens);
 
 }  // namespace outboard::gpu

@@ -31,7 +31,8 @@ struct Matvec {
 
   std::array<Segment, kMaxSegments> segments;
   int segment_count = 0;
-  /// Writes only function(segment 0) * segment 1, to the destination of segment 0.
+  /// Writes only function(segment 0) * segment 1, to the destination of segment 0. The two are
+  /// alike in type and size.
   bool gated = false;
   Function function{};
 };

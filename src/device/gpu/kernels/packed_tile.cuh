@@ -69,8 +69,9 @@ struct PackedTile {
   }
 };
 
-/// Where a plane of `bits`-wide fields keeps element i of a group: in byte i % 4 of a word, so that
-/// one shift and mask give four neighbouring elements as bytes.
+/// Where a plane of `bits`-wide fields keeps element i of a group. One shift and mask give a quad:
+/// four neighbouring elements as bytes, in the order 0, 2, 1, 3, so that its even and its odd bytes
+/// are each a pair of neighbours.
 struct FieldPlace {
   int word;
   int shift;
@@ -79,7 +80,7 @@ struct FieldPlace {
 OUTBOARD_PORTABLE constexpr FieldPlace field_place(int bits, int element) {
   if (bits == 16) return {element / 2, element % 2 * 16};
   const int quad = element / 4;
-  return {quad * bits / 8, element % 4 * 8 + quad * bits % 8};
+  return {quad * bits / 8, (element % 2 * 2 + element / 2 % 2) * 8 + quad * bits % 8};
 }
 
 /// One half of a tile, wherever its bytes are.
@@ -140,7 +141,7 @@ class LaneGroup {
 
   OUTBOARD_DEVICE Affine affine(int span) const { return affines_[span]; }
 
-  /// The codes of elements 4 * index to 4 * index + 3, a byte each.
+  /// The codes of elements 4 * index to 4 * index + 3.
   OUTBOARD_DEVICE uint32_t quad(int index) const {
     constexpr uint32_t kEachByte = 0x01010101U;
     const FieldPlace low = field_place(Format::kLowBits, 4 * index);
@@ -160,12 +161,7 @@ class LaneGroup {
     if constexpr (Format::kLowBits == 16) {
       return low_[index];
     } else {
-      constexpr bool kSigned = Format::kLowBits == 8;
-      const uint32_t codes = quad(index / 2) ^ (kSigned ? 0x80808080U : 0);
-      // A byte under the exponent 0x64 reads as 1024 + that byte.
-      const uint32_t biased = __byte_perm(codes, 0x64646464U, index % 2 == 0 ? 0x4140 : 0x4342);
-      const __half2 levels = __hsub2(reinterpret_bits<__half2>(biased),
-                                     __float2half2_rn(1024 + (kSigned ? 128 : Format::kZeroPoint)));
+      const __half2 levels = level_pair(index);
       const Affine line = affines_[2 * index / Format::kScaleSpan];
       const __half2 scale = __float2half2_rn(line.scale);
       return reinterpret_bits<uint32_t>(Format::kHasOffset
@@ -175,6 +171,25 @@ class LaneGroup {
   }
 
  private:
+  // Bits placed under the exponent 0x64 read as 1024 + their value, which saves a conversion.
+  OUTBOARD_DEVICE __half2 level_pair(int index) const {
+    constexpr bool kSigned = Format::kLowBits == 8;
+    constexpr float kZero = kSigned ? 128 : Format::kZeroPoint;
+    if constexpr (Format::kLowBits == 4 && Format::kHighBits == 0) {
+      // An upper nibble stays where it is, and counts sixteenfold.
+      const bool upper = index / 2 % 2 == 1;
+      const uint32_t biased = mask_and_set(low_[index / 4] >> (index % 2 * 8),
+                                           upper ? 0x00f000f0U : 0x000f000fU, 0x64006400U);
+      const float unit = upper ? 1.0F / 16 : 1;
+      return __hfma2(reinterpret_bits<__half2>(biased), __float2half2_rn(unit),
+                     __float2half2_rn(-1024 * unit - kZero));
+    } else {
+      const uint32_t codes = quad(index / 2) ^ (kSigned ? 0x80808080U : 0);
+      const uint32_t biased = __byte_perm(codes, 0x64646464U, index % 2 == 0 ? 0x4240 : 0x4341);
+      return __hsub2(reinterpret_bits<__half2>(biased), __float2half2_rn(1024 + kZero));
+    }
+  }
+
   uint32_t low_[Tile::kLowWords];
   uint2 high_;
   Affine affines_[kSpans];

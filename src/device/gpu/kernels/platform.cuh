@@ -41,6 +41,13 @@ OUTBOARD_DEVICE int dot4(uint32_t left, uint32_t right, int sum) {
   return __dp4a(static_cast<int>(left), static_cast<int>(right), sum);
 }
 
+/// (bits & mask) | set, in one instruction even when both are constants.
+OUTBOARD_DEVICE uint32_t mask_and_set(uint32_t bits, uint32_t mask, uint32_t set) {
+  uint32_t result;
+  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(bits), "r"(mask), "r"(set));
+  return result;
+}
+
 /// Reads what another block of this kernel wrote, past the first-level cache.
 template <typename T>
 OUTBOARD_DEVICE T load_from_peer(const T* address) {
@@ -89,20 +96,33 @@ OUTBOARD_DEVICE void commit_copies() {
 #endif
 }
 
-inline constexpr int kMaxStages = 6;
-
-/// Waits until at most `pending` of this thread's newest groups are unfinished.
-OUTBOARD_DEVICE void wait_for_copies([[maybe_unused]] int pending) {
+/// Waits until at most kPending of this thread's newest groups are unfinished.
+template <int kPending>
+OUTBOARD_DEVICE void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
-  if (pending < 2) {
-    if (pending == 0) asm volatile("cp.async.wait_group 0;" ::: "memory");
-    if (pending == 1) asm volatile("cp.async.wait_group 1;" ::: "memory");
-  } else {
-    if (pending == 2) asm volatile("cp.async.wait_group 2;" ::: "memory");
-    if (pending == 3) asm volatile("cp.async.wait_group 3;" ::: "memory");
-    if (pending >= 4) asm volatile("cp.async.wait_group 4;" ::: "memory");
-  }
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 #endif
+}
+
+/// The same for a count known at run time, which is exact up to 2.
+OUTBOARD_DEVICE void wait_for_copies(int pending) {
+  if (pending == 0) wait_for_copies<0>();
+  if (pending == 1) wait_for_copies<1>();
+  if (pending >= 2) wait_for_copies<2>();
+}
+
+/// kThreads threads, of which this is number `thread`, start copying kBytes together.
+template <int kBytes, int kThreads, bool kOnce = false>
+OUTBOARD_DEVICE void copy_together(std::byte* shared, const std::byte* global, int thread) {
+#pragma unroll
+  for (int first = 0; first < kBytes; first += kThreads * 16) {
+    if (first + kThreads * 16 > kBytes && thread >= (kBytes - first) / 16) break;
+    if constexpr (kOnce) {
+      copy_async_once(shared + thread * 16 + first, global + thread * 16 + first);
+    } else {
+      copy_async(shared + thread * 16 + first, global + thread * 16 + first);
+    }
+  }
 }
 
 /// A hint, worth giving only before await_inputs. Address and size are multiples of 16.
@@ -112,6 +132,21 @@ OUTBOARD_DEVICE void prefetch_to_l2([[maybe_unused]] const void* global,
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(global), "r"(bytes));
 #endif
 }
+
+// TUNE begin
+OUTBOARD_DEVICE void stamp(const Context& context, int i) {
+  if (context.start_time != nullptr && threadIdx.x == 0 && blockIdx.x < 256) {
+    uint64_t t;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t)::"memory");
+    if (i == 7) {
+      uint32_t s;
+      asm volatile("mov.u32 %0, %%smid;" : "=r"(s));
+      t = s;
+    }
+    context.stamps[blockIdx.x * 8 + i] = t;
+  }
+}
+// TUNE end
 
 /// Lets the next kernel start as far as its own await_inputs.
 OUTBOARD_DEVICE void release_next_kernel() {
@@ -124,9 +159,12 @@ OUTBOARD_DEVICE void release_next_kernel() {
 /// weights. For that reason no pointer in a kernel is __restrict__: loads could move above the
 /// wait.
 OUTBOARD_DEVICE void await_inputs(const Context& context) {
+  stamp(context, 7);  // TUNE
+  stamp(context, 1);  // TUNE
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
+  stamp(context, 2);  // TUNE
   if (context.start_time != nullptr && blockIdx.x == 0 && threadIdx.x == 0) {
     uint64_t nanoseconds;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));

@@ -60,8 +60,12 @@ bool is_gate(const Candidate& candidate) {
   const auto ends_in_sum = [&](const std::vector<StepNode>& branch) {
     return candidate.node_of(branch.back()).op != Op::rope;
   };
+  const auto type_of = [&](int branch) {
+    return candidate.graph.input(candidate.node_of(candidate.step.branches[branch][0]), 0)
+        .layout.type;
+  };
   return candidate.node.op == Op::gated && is_dense_f32(candidate.output().layout) &&
-         std::ranges::all_of(candidate.step.branches, ends_in_sum);
+         type_of(0) == type_of(1) && std::ranges::all_of(candidate.step.branches, ends_in_sum);
 }
 
 const float* floats(const Tensor& tensor) { return reinterpret_cast<const float*>(tensor.data); }

@@ -23,8 +23,8 @@ bool is_head_weight(const Candidate& candidate) {
 }
 
 bool is_head_rotation(const Candidate& candidate) {
-  return candidate.node.op == Op::rope && candidate.chained_input <= 0 &&
-         candidate.input(0).layout.columns() == chain_columns(candidate);
+  return candidate.node.op == Op::rope &&
+         (candidate.chain().empty() || (candidate.chained_input == 0 && keeps_shape(candidate)));
 }
 
 // Single elements scattered into a transposed cache would leave a team's other lanes idle.
