@@ -19,6 +19,15 @@ inline ggml_context_ptr new_context() {
   return ggml_context_ptr(ggml_init({16 << 20, nullptr, /*no_alloc=*/true}));
 }
 
+/// With one thread: more would spin against each other on a busy machine.
+inline ggml_backend_ptr open_ggml_cpu() {
+  if (ggml_backend_reg_by_name("CPU") == nullptr) ggml_backend_load_all();
+  ggml_backend_ptr cpu(ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, nullptr));
+  reinterpret_cast<ggml_backend_set_n_threads_t>(ggml_backend_reg_get_proc_address(
+      ggml_backend_reg_by_name("CPU"), "ggml_backend_set_n_threads"))(cpu.get(), 1);
+  return cpu;
+}
+
 inline ggml_cgraph* graph_of(ggml_context* context, ggml_tensor* result) {
   ggml_cgraph* graph = ggml_new_graph_custom(context, 64, false);
   ggml_build_forward_expand(graph, result);

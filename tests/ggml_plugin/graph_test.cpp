@@ -32,7 +32,7 @@ class Graphs : public PluginTest {
 
   ggml_context* c = context.get();
   ggml_tensor* x = floats(4);
-  ggml_backend_ptr cpu{ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, nullptr)};
+  ggml_backend_ptr cpu = open_ggml_cpu();
   std::array<ggml_backend_t, 2> backends{backend.get(), cpu.get()};
   ggml_backend_sched_ptr scheduler{
       ggml_backend_sched_new(backends.data(), nullptr, 2, 256, false, false)};

@@ -75,7 +75,7 @@ class Operations : public PluginTest {
 
   // ggml looks GELU up in a table of halves, and its attention sums in halves.
   static constexpr double kHalves = 5e-3;
-  ggml_backend_ptr cpu{ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, nullptr)};
+  ggml_backend_ptr cpu = open_ggml_cpu();
 };
 
 TEST_F(Operations, UnaryFunctions) {
@@ -146,10 +146,15 @@ TEST_F(Operations, WritesToEveryCacheType) {
 TEST_F(Operations, Rope) {
   check("adjacent", rope(0, 64, 0, false));
   check("halves, in part", rope(GGML_ROPE_TYPE_NEOX, 32, 0, false));
-  check("nothing", rope(0, 0, 0, false));
   check("divisors", rope(0, 64, 0, true));
   check("YaRN", rope(GGML_ROPE_TYPE_NEOX, 64, 1, false));
   check("some YaRN, in part", rope(0, 48, 0.5F, true));
+}
+
+// ggml's CPU is no oracle here: 1.0.0 never returns from it.
+TEST_F(Operations, ARopeThatTurnsNothingCopies) {
+  EXPECT_EQ(run(rope(0, 0, 0, false), backend.get()),
+            run([](ggml_context* c) { return ggml_dup(c, sample(c)); }, backend.get()));
 }
 
 TEST_F(Operations, ProductsAndAttention) {
