@@ -36,7 +36,7 @@ HWY_INLINE void add_dot_tile(const std::byte* weights, int64_t stride, const std
   for (; k + kLanes <= depth; k += kLanes) {
     OUTBOARD_UNROLL
     for (int row = 0; row < kRows; ++row) {
-      const Floats weight = load_as_floats<kType>(weights + row * stride + k * kSizeOf<kType>);
+      const Floats weight = load_as_floats<kType>(weights + row * stride + k * float_bytes(kType));
       OUTBOARD_UNROLL
       for (int j = 0; j < kInputs; ++j) {
         const Floats input = load_as_floats<Type::f32>(x + j * x_stride + k * sizeof(float));
@@ -73,7 +73,7 @@ void add_dots_of(const Rows& weights, const Rows& x, int64_t depth, float* sums,
   const int64_t stride = weights.stride;
   int64_t row = 0;
   for (; row + 4 <= weights.count; row += 4) {
-    for (int i = 0; i < 4; ++i) prefetch_later_row(weights, row + i, depth * kSizeOf<kType>);
+    for (int i = 0; i < 4; ++i) prefetch_later_row(weights, row + i, depth * float_bytes(kType));
     add_dot_rows<kType, 4>(weights.data + row * stride, stride, x, depth, sums + row, sums_stride);
   }
   for (; row < weights.count; ++row) {
@@ -86,7 +86,7 @@ void add_dots_of(const Rows& weights, const Rows& x, int64_t depth, float* sums,
     const Floats input =
         load_partly<Type::f32>(x.data + j * x.stride + first * sizeof(float), rest);
     for (row = 0; row < weights.count; ++row) {
-      const std::byte* tail = weights.data + row * stride + first * kSizeOf<kType>;
+      const std::byte* tail = weights.data + row * stride + first * float_bytes(kType);
       sums[j * sums_stride + row] += sum_of(hn::Mul(load_partly<kType>(tail, rest), input));
     }
   }

@@ -14,20 +14,20 @@ namespace outboard::cpu::simd::OUTBOARD_SIMD {
 template <Type kType>
 void decode_floats(Rows from, int64_t count, float* to, int64_t to_stride) {
   for (int64_t row = 0; row < from.count; ++row, to += to_stride) {
-    prefetch_later_row(from, row, count * kSizeOf<kType>);
+    prefetch_later_row(from, row, count * float_bytes(kType));
     const std::byte* source = from.data + row * from.stride;
     int64_t i = 0;
     for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
       OUTBOARD_UNROLL
       for (int64_t j = 0; j < 4 * kLanes; j += kLanes) {
-        store_floats(load_as_floats<kType>(source + (i + j) * kSizeOf<kType>), to + i + j);
+        store_floats(load_as_floats<kType>(source + (i + j) * float_bytes(kType)), to + i + j);
       }
     }
     for (; i + kLanes <= count; i += kLanes) {
-      store_floats(load_as_floats<kType>(source + i * kSizeOf<kType>), to + i);
+      store_floats(load_as_floats<kType>(source + i * float_bytes(kType)), to + i);
     }
     if (i == count) continue;
-    store_partly(load_partly<kType>(source + i * kSizeOf<kType>, count - i), count - i, to + i);
+    store_partly(load_partly<kType>(source + i * float_bytes(kType), count - i), count - i, to + i);
   }
 }
 

@@ -44,8 +44,7 @@ HWY_INLINE Floats load_floats(const float* from) { return hn::LoadU(kFloats, fro
 HWY_INLINE void store_floats(Floats values, float* to) { hn::StoreU(values, kFloats, to); }
 HWY_INLINE float sum_of(Floats values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
 
-template <Type kType>
-inline constexpr int64_t kSizeOf = kType == Type::f32 ? 4 : 2;
+constexpr int64_t float_bytes(Type type) { return type == Type::f32 ? 4 : 2; }
 
 /// One vector of a float type.
 template <Type kType>
@@ -72,8 +71,8 @@ HWY_INLINE Floats load_as_floats(const std::byte* from) {
 /// Fewer than kLanes elements, then zeros.
 template <Type kType>
 HWY_INLINE Floats load_partly(const void* from, int64_t count) {
-  HWY_ALIGN std::byte padded[kLanes * kSizeOf<kType>] = {};
-  std::memcpy(padded, from, count * kSizeOf<kType>);
+  HWY_ALIGN std::byte padded[kLanes * float_bytes(kType)] = {};
+  std::memcpy(padded, from, count * float_bytes(kType));
   return load_as_floats<kType>(padded);
 }
 
