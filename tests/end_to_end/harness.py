@@ -22,7 +22,7 @@ ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
     if not name.startswith(("LLAMA_", "GGML_")) and name not in ("OUTBOARD_DEVICE", "OUTBOARD_LOG")
-}
+} | {"DRIVE_VERBOSE": "1"}
 
 
 def built(name):
@@ -75,8 +75,8 @@ def free_port():
 
 
 def graph_splits(log):
-    """The most pieces that llama.cpp cut a graph into. It says so only with -v."""
-    return max(int(count) for count in re.findall(r"graph splits = (\d+)", log))
+    """The most pieces that llama.cpp cut a graph into. Its programs say so only with -v."""
+    return max(int(count) for count in re.findall(r"graph.* splits = (\d+)", log))
 
 
 class Background:

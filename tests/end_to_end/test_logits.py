@@ -1,10 +1,8 @@
 """Tiny models give llama.cpp's own logits, for each architecture and each type of weight."""
 
-import json
-
 import numpy as np
 import pytest
-from harness import built, on_llama_cpu, run
+from harness import built, graph_splits, on_llama_cpu, run
 from tiny_models import LAYER_SHAPES, VOCABULARY, write_model
 
 STEPS = 6
@@ -32,24 +30,20 @@ def compare(server, folder, model, *options):
     return np.abs(logits("ours") - logits("theirs")).max() / logits("theirs").std(), result
 
 
-def splits(result):
-    return json.loads(result.stdout)["graph_splits"]
-
-
 @pytest.mark.parametrize("flash_attention", [0, 1])
 @pytest.mark.parametrize("architecture", LAYER_SHAPES)
 def test_architecture(server, tmp_path, architecture, flash_attention):
     model = write_model(tmp_path, architecture)
     error, result = compare(server, tmp_path, model, "--flash-attn", flash_attention)
     assert error < FLOAT_ERROR
-    assert splits(result) <= 2
+    assert graph_splits(result.stderr) <= 2
 
 
 @pytest.mark.parametrize("weight_type", WEIGHT_TYPES)
 def test_weight_type(server, tmp_path, weight_type):
     error, result = compare(server, tmp_path, write_model(tmp_path, "llama", weight_type))
     assert error < (FLOAT_ERROR if weight_type == "F16" else ROUNDED_ERROR)
-    assert splits(result) <= 2
+    assert graph_splits(result.stderr) <= 2
 
 
 @pytest.mark.parametrize("flash_attention", [0, 1])
@@ -62,5 +56,5 @@ def test_several_sequences_in_changing_batches(server, tmp_path, flash_attention
 def test_what_is_refused_runs_on_the_client_and_is_named_once(server, tmp_path):
     error, result = compare(server, tmp_path, write_model(tmp_path, "llama", "Q3_K"))
     assert error < ROUNDED_ERROR
-    assert splits(result) > 2
+    assert graph_splits(result.stderr) > 2
     assert result.stderr.count("MUL_MAT of q3_K is left to this machine's CPU") == 1

@@ -92,7 +92,7 @@ def test_embeddings(server, tmp_path, flash_attention):
     )
     norms = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
     assert ((ours * theirs).sum(axis=1) / norms).min() >= 0.999
-    assert json.loads(result.stdout)["graph_splits"] <= 2
+    assert graph_splits(result.stderr) <= 2
 
 
 def test_llama_server_answers_four_requests_at_once(server, tmp_path):
