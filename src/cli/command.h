@@ -40,5 +40,6 @@ class Command {
 std::unique_ptr<Command> serve_command();
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> devices_command();
+std::unique_ptr<Command> bench_command();
 
 }  // namespace outboard::cli

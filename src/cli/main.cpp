@@ -40,7 +40,7 @@ void add_command(CLI::App& app, const Usage& usage) {
 }
 
 int dispatch(std::span<char*> arguments) {
-  const std::array commands = {serve_command(), run_command(), devices_command()};
+  const std::array commands = {serve_command(), run_command(), devices_command(), bench_command()};
   CLI::App app("Outboard lends a GPU to any machine.", "outboard");
   app.set_version_flag("--version", fmt::format("outboard {}", version()));
   app.require_subcommand(0, 1);

@@ -1,3 +1,4 @@
 outboard_layer(client
-  SOURCES open_workspace.cpp remote_workspace.cpp server_link.cpp
+  SOURCES bottleneck.cpp forecast.cpp open_workspace.cpp probe.cpp remote_workspace.cpp
+          server_link.cpp
   USES outboard_wire)

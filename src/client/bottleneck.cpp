@@ -1,0 +1,65 @@
+#include "client/bottleneck.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace outboard {
+namespace {
+
+// Loopback answers within tens of microseconds, and moves gigabytes a second.
+constexpr double kNoticeableSeconds = 1e-3;
+constexpr double kLoopbackBytesPerSecond = 500e6;
+
+double median(std::vector<TokenCost>& tokens, double TokenCost::* part) {
+  const auto middle = tokens.begin() + std::ssize(tokens) / 2;
+  std::ranges::nth_element(tokens, middle, {}, part);
+  return (*middle).*part;
+}
+
+}  // namespace
+
+Bottleneck bottleneck_of(const TokenCost& cost) {
+  const double beyond_loopback = cost.link_seconds() - cost.logit_bytes / kLoopbackBytesPerSecond;
+  if (beyond_loopback < kNoticeableSeconds || cost.link_seconds() <= cost.device_seconds) {
+    return Bottleneck::device;
+  }
+  return cost.transfer_seconds > cost.latency_seconds ? Bottleneck::throughput
+                                                      : Bottleneck::latency;
+}
+
+std::string remedy_for(Bottleneck bottleneck, bool logits_are_exact) {
+  if (bottleneck == Bottleneck::device) {
+    return "A smaller model or quantisation, or a device with faster memory, would help.";
+  }
+  if (bottleneck == Bottleneck::latency) {
+    return "Each token needs one round trip: use a cable or a nearer server, or generate several "
+           "streams at once.";
+  }
+  return logits_are_exact ? "`outboard run --logits top:256` sends only the likeliest tokens' "
+                            "logits, and `--logits f16` sends all at half the size."
+                          : "A faster link would help.";
+}
+
+std::optional<std::string> LinkWatch::observe(const TokenCost& token, bool logits_are_exact) {
+  if (has_warned_) return std::nullopt;
+  // A busy machine delays some tokens, and a slow link delays them all.
+  if (bottleneck_of(token) == Bottleneck::device) {
+    tokens_.clear();
+    return std::nullopt;
+  }
+  tokens_.push_back(token);
+  if (tokens_.size() < kTokensPerVerdict) return std::nullopt;
+  has_warned_ = true;
+  const double device = median(tokens_, &TokenCost::device_seconds);
+  const double latency = median(tokens_, &TokenCost::latency_seconds);
+  const double transfer = median(tokens_, &TokenCost::transfer_seconds);
+  return fmt::format(
+      "the link limits generation: a token takes {:.1f} ms on the device, {:.1f} ms for the round "
+      "trip and {:.1f} ms for its logits to arrive. {}",
+      device * 1e3, latency * 1e3, transfer * 1e3,
+      remedy_for(transfer > latency ? Bottleneck::throughput : Bottleneck::latency,
+                 logits_are_exact));
+}
+
+}  // namespace outboard
