@@ -42,15 +42,18 @@ std::filesystem::path find_plugin() {
 class Run final : public Command {
  public:
   Usage usage() override {
-    return {"run",
-            "Run the llama.cpp command that follows -- on an Outboard device",
-            "outboard run --device 127.0.0.1:8099 -- llama-cli -m model.gguf",
-            {{"device", "DEVICE[,...]", "auto, cpu, gpu, gpu:N or HOST[:PORT]", &devices_}},
-            &command_};
+    return {
+        "run",
+        "Run the llama.cpp command that follows -- on an Outboard device",
+        "outboard run --device 127.0.0.1:8099 -- llama-cli -m model.gguf",
+        {{"device", "DEVICE[,...]", "auto, cpu, gpu, gpu:N or HOST[:PORT]", &devices_},
+         {"logits", "MODE", "exact, or for a slow link f16 or top:K, such as top:256", &logits_}},
+        &command_};
   }
 
   int run() override {
     require(!command_.empty(), "name the command to run after --, as in: {}", usage().example);
+    parse_logit_precision(logits_);
     const std::vector<std::string> devices = split_device_list(devices_);
     std::string device_list;
     std::string ggml_names;
@@ -62,12 +65,14 @@ class Run final : public Command {
     }
     setenv("GGML_BACKEND_PATH", find_plugin().c_str(), /*replace=*/1);
     setenv("OUTBOARD_DEVICE", device_list.c_str(), /*replace=*/1);
+    setenv("OUTBOARD_LOGITS", logits_.c_str(), /*replace=*/1);
     setenv("LLAMA_ARG_DEVICE", ggml_names.c_str(), /*replace=*/0);
     become(command_);
   }
 
  private:
   std::string devices_ = "auto";
+  std::string logits_ = "exact";
   std::vector<std::string> command_;
 };
 

@@ -1,5 +1,6 @@
 #include "client/open_workspace.h"
 
+#include <charconv>
 #include <map>
 #include <mutex>
 
@@ -70,6 +71,20 @@ std::vector<std::string> split_device_list(std::string_view list) {
     start = end + 1;
   }
   return names;
+}
+
+LogitPrecision parse_logit_precision(std::string_view text) {
+  if (text == "exact") return {};
+  if (text == "f16") return {LogitPrecision::Kind::f16};
+  constexpr std::string_view kTop = "top:";
+  LogitPrecision top{LogitPrecision::Kind::top};
+  const bool parsed =
+      text.starts_with(kTop) &&
+      std::from_chars(text.begin() + kTop.size(), text.end(), top.keep).ptr == text.end();
+  require(parsed && top.is_valid(),
+          "'{}' (from --logits or OUTBOARD_LOGITS) is not exact, f16 or top:K with K from 1 to {}",
+          text, LogitPrecision::kMaxKeep);
+  return top;
 }
 
 }  // namespace outboard

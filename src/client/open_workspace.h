@@ -18,4 +18,7 @@ std::unique_ptr<Workspace> open_workspace(std::string_view device,
 /// "gpu:0, box:9000" gives both names. An empty list means `auto`; an empty name in one throws.
 std::vector<std::string> split_device_list(std::string_view list);
 
+/// `exact`, `f16` or `top:K`. Throws invalid_argument for anything else.
+LogitPrecision parse_logit_precision(std::string_view text);
+
 }  // namespace outboard

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "wire/logit_codec.h"
+
 namespace outboard {
 namespace {
 
@@ -51,7 +53,15 @@ void RemoteWorkspace::copy(Region to, Region from) { link_->post(wire::Copy{to, 
 
 void RemoteWorkspace::read(Region from, std::span<std::byte> bytes) {
   require_length(from, bytes.size());
-  link_->post_read(from, bytes);
+  link_->post_read({from}, bytes);
+}
+
+void RemoteWorkspace::read_logits(Region from, std::span<std::byte> bytes, uint32_t row_length,
+                                  LogitPrecision precision) {
+  require_length(from, bytes.size());
+  const wire::LogitRows rows{row_length, precision};
+  wire::check_logit_rows(rows, from.bytes);
+  link_->post_read({from, rows}, bytes);
 }
 
 void RemoteWorkspace::mark_weight(Region region) { link_->post(wire::MarkWeight{region}); }

@@ -23,6 +23,8 @@ class RemoteWorkspace final : public Workspace {
   void fill(Region to, uint8_t value) override;
   void copy(Region to, Region from) override;
   void read(Region from, std::span<std::byte> bytes) override;
+  void read_logits(Region from, std::span<std::byte> bytes, uint32_t row_length,
+                   LogitPrecision precision) override;
   void write_weight(Region to, std::span<const std::byte> bytes) override;
   void mark_weight(Region region) override;
   PlanId prepare(Graph graph) override;

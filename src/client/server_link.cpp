@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/log.h"
+#include "wire/logit_codec.h"
 #include "wire/tcp.h"
 #include "wire/transfer.h"
 
@@ -87,10 +89,11 @@ void ServerLink::post_write(const wire::Write& request, std::span<const std::byt
   });
 }
 
-void ServerLink::post_read(Region from, std::span<std::byte> destination) {
+void ServerLink::post_read(const wire::Read& request, std::span<std::byte> destination) {
   guarded([&] {
-    const uint64_t request = channel_.send(wire::Read{from});
-    if (!destination.empty()) reads_.push_back({request, last_fence_, destination});
+    const uint64_t sequence = channel_.send(request);
+    if (!destination.empty())
+      reads_.push_back({sequence, last_fence_, destination, request.logits});
   });
 }
 
@@ -126,9 +129,28 @@ void ServerLink::require_fence(FenceId fence) const {
 void ServerLink::await(FenceId fence) {
   require_fence(fence);
   guarded([&] {
-    if (reached_ < fence) channel_.flush();
+    if (reached_ >= fence) return;
+    const wire::Clock::time_point start = wire::Clock::now();
+    arrivals_ = {};
+    channel_.flush();
     while (reached_ < fence) receive_one();
+    watch_link(start);
   });
+}
+
+// A wait for logits is a token. What the server did not spend of it, the link did.
+void ServerLink::watch_link(wire::Clock::time_point waiting_since) {
+  const double on_server = arrivals_.server_seconds;
+  if (!arrivals_.first_logits || !(on_server > 0)) return;
+  using Seconds = std::chrono::duration<double>;
+  const wire::Clock::time_point now = wire::Clock::now();
+  const double on_link = std::max(Seconds(now - waiting_since).count() - on_server, 0.0);
+  const double transfer = std::min(Seconds(now - *arrivals_.first_logits).count(), on_link);
+  const TokenCost token{on_server, on_link - transfer, transfer,
+                        static_cast<double>(arrivals_.logit_bytes)};
+  if (const auto warning = watch_.observe(token, arrivals_.logits_are_exact)) {
+    log::warn("{}: {}", name_, *warning);
+  }
 }
 
 bool ServerLink::poll(FenceId fence) {
@@ -167,6 +189,7 @@ void ServerLink::receive_one() {
                      (reads_.empty() || reads_.front().fences_before >= reached->fence),
                  "it reported fence {} out of turn", reached->fence);
     reached_ = reached->fence;
+    arrivals_.server_seconds += reached->busy_seconds;
   } else if (auto* failure = std::get_if<wire::Failure>(&reply)) {
     take_failure(std::move(*failure));
   } else if (!std::holds_alternative<wire::Alive>(reply) &&
@@ -178,13 +201,28 @@ void ServerLink::receive_one() {
 
 void ServerLink::take_data(const wire::Data& data) {
   const size_t bytes = channel_.payload_left();
-  wire::expect(
-      data.coding == wire::Coding::plain && !reads_.empty() && bytes <= reads_.front().rest.size(),
-      "it sent data that no read asked for");
-  std::span<std::byte>& rest = reads_.front().rest;
-  channel_.receive_payload(rest.first(bytes));
-  rest = rest.subspan(bytes);
-  if (rest.empty()) reads_.pop_front();
+  wire::expect(!reads_.empty() && bytes <= reads_.front().rest.size(),
+               "it sent data that no read asked for");
+  PendingRead& read = reads_.front();
+  if (read.logits.length > 0) {
+    if (!arrivals_.first_logits) arrivals_.first_logits = wire::Clock::now();
+    arrivals_.logit_bytes += bytes;
+    arrivals_.logits_are_exact = read.logits.precision.is_exact();
+  }
+  if (data.coding == wire::Coding::plain) {
+    channel_.receive_payload(read.rest.first(bytes));
+    read.rest = read.rest.subspan(bytes);
+  } else {
+    const uint64_t row_bytes = read.logits.bytes();
+    wire::expect(row_bytes > 0 && read.rest.size() % row_bytes == 0,
+                 "it sent coded data where no row of logits starts");
+    coded_row_.resize(bytes);
+    channel_.receive_payload(coded_row_);
+    wire::decode_logit_row(read.logits.precision, data.coding, coded_row_,
+                           read.rest.first(row_bytes));
+    read.rest = read.rest.subspan(row_bytes);
+  }
+  if (read.rest.empty()) reads_.pop_front();
 }
 
 void ServerLink::take_failure(wire::Failure failure) {

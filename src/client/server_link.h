@@ -3,6 +3,7 @@
 #include <deque>
 #include <optional>
 
+#include "client/bottleneck.h"
 #include "wire/address.h"
 #include "wire/channel.h"
 #include "wire/run_length.h"
@@ -32,7 +33,7 @@ class ServerLink {
   /// These may leave their request in the buffer.
   void post(const wire::Message& request);
   void post_write(const wire::Write& request, std::span<const std::byte> bytes);
-  void post_read(Region from, std::span<std::byte> destination);
+  void post_read(const wire::Read& request, std::span<std::byte> destination);
   FenceId post_fence();
   void flush();
 
@@ -55,6 +56,14 @@ class ServerLink {
     uint64_t request;
     FenceId fences_before;
     std::span<std::byte> rest;
+    wire::LogitRows logits;
+  };
+  /// What has come during one `await`.
+  struct Arrivals {
+    std::optional<wire::Clock::time_point> first_logits;
+    uint64_t logit_bytes = 0;
+    bool logits_are_exact = true;
+    double server_seconds = 0;
   };
 
   void require_fence(FenceId fence) const;
@@ -63,6 +72,7 @@ class ServerLink {
   [[noreturn]] void break_with(const Error& cause);
   void greet(const wire::Hello& hello);
   wire::Message exchange(const wire::Message& request);
+  void watch_link(wire::Clock::time_point waiting_since);
   void receive_arrived();
   void receive_one();
   void take_data(const wire::Data& data);
@@ -73,6 +83,7 @@ class ServerLink {
   wire::Channel channel_;
   wire::Welcome welcome_;
   std::vector<wire::ByteRun> runs_;
+  std::vector<std::byte> coded_row_;
 
   std::deque<PendingRead> reads_;
   uint64_t question_ = 0;  // The request that `exchange` waits on.
@@ -80,6 +91,8 @@ class ServerLink {
   FenceId last_fence_ = 0;
   FenceId reached_ = 0;
   std::optional<wire::Clock::time_point> silent_since_;  // As far as `poll` has seen.
+  Arrivals arrivals_;
+  LinkWatch watch_;
 
   std::optional<wire::Failure> failure_;
   std::optional<Error> fatal_;

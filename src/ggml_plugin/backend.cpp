@@ -162,11 +162,11 @@ struct Entries {
 };
 
 Device::Device(std::string name, const std::string& source, std::unique_ptr<Workspace> workspace,
-               const Host& host, void* registry)
+               const Host& host, void* registry, LogitPrecision logits)
     : device_{.device = this},
       buffer_type_{.device = this},
       backend_{.device = this},
-      session_(source, std::move(workspace), host, &buffer_type_),
+      session_(source, std::move(workspace), host, &buffer_type_, logits),
       name_(std::move(name)),
       description_(fmt::format("{} at {}", session_.device().description, source)) {
   buffer_host = &host;

@@ -22,7 +22,7 @@ class Device {
   /// `name` is ggml's for the device and `source` the user's. Throws if the host's tables are not
   /// the ones we know.
   Device(std::string name, const std::string& source, std::unique_ptr<Workspace> workspace,
-         const Host& host, void* registry);
+         const Host& host, void* registry, LogitPrecision logits = {});
   Device(const Device&) = delete;
   Device& operator=(const Device&) = delete;
 

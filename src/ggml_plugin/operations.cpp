@@ -108,6 +108,7 @@ constexpr auto kRules = std::to_array<Rule>({
     {"CPY", Op::copy, 1, 0, nullptr, true},
     {"GET_ROWS", Op::get_rows, 2},
     {"SET_ROWS", Op::set_rows, 2, 0, nullptr, true},
+    {"PAD", Op::pad, 1, 8, read_words<8>},
     {"ADD", Op::add, 2},
     {"ADD1", Op::add, 2},
     {"SUB", Op::subtract, 2},

@@ -27,10 +27,13 @@ struct Registry {
 
 struct Plugin {
   explicit Plugin(void* library) : host(library) {
+    const char* mode = std::getenv("OUTBOARD_LOGITS");
+    const LogitPrecision logits =
+        parse_logit_precision(mode != nullptr && *mode != 0 ? mode : "exact");
     const char* list = std::getenv("OUTBOARD_DEVICE");
     for (const std::string& source : split_device_list(list != nullptr ? list : "")) {
       devices.emplace_back(fmt::format("Outboard{}", devices.size()), source,
-                           open_workspace(source), host, &registry);
+                           open_workspace(source), host, &registry, logits);
     }
   }
 

@@ -1,6 +1,7 @@
 #include "ggml_plugin/session.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "base/error.h"
@@ -10,10 +11,11 @@
 namespace outboard::plugin {
 
 Session::Session(std::string name, std::unique_ptr<Workspace> workspace, const Host& host,
-                 const void* buffer_type)
+                 const void* buffer_type, LogitPrecision logits)
     : name_(std::move(name)),
       host_(host),
       buffer_type_(buffer_type),
+      logits_(logits),
       vocabulary_(host),
       device_(workspace->device()),
       workspace_(std::move(workspace)) {}
@@ -121,7 +123,14 @@ void Session::start_read(const ggml::Tensor& tensor, uint64_t offset, std::span<
   const std::scoped_lock lock(mutex_);
   reads_.push_back({bytes, vocabulary_.type_of(tensor)});
   const Region region = region_of(tensor, offset, bytes.size());
-  if (!in_order([&] { workspace_->read(region, bytes); })) spoil_reads();
+  const bool started = in_order([&] {
+    if (holds_logit_rows(tensor, offset, bytes.size())) {
+      workspace_->read_logits(region, bytes, static_cast<uint32_t>(tensor.shape[0]), logits_);
+    } else {
+      workspace_->read(region, bytes);
+    }
+  });
+  if (!started) spoil_reads();
 }
 
 void Session::finish_reads() {
@@ -171,6 +180,15 @@ Region Session::region_of(const ggml::Tensor& tensor, uint64_t offset, uint64_t 
 
 bool Session::is_weight(const ggml::Tensor& tensor) const {
   return tensor.view_of == nullptr && host_.usage_of(tensor.buffer) == ggml::Usage::weights;
+}
+
+// Nothing but llama.cpp's name for them tells logits from embeddings.
+bool Session::holds_logit_rows(const ggml::Tensor& tensor, uint64_t offset, uint64_t bytes) const {
+  if (std::strncmp(tensor.name.data(), "result_output", tensor.name.size()) != 0) return false;
+  if (vocabulary_.type_of(tensor) != Type::f32 || tensor.shape[0] > UINT32_MAX) return false;
+  const Layout layout{Type::f32, tensor.shape, tensor.strides};
+  const auto row_bytes = static_cast<uint64_t>(layout.row_bytes());
+  return !layout.empty() && layout.is_dense() && offset % row_bytes == 0 && bytes % row_bytes == 0;
 }
 
 // Takes a whole weight, or the next of its pieces in order. Any other write is an ordinary one.

@@ -21,7 +21,7 @@ class Session {
  public:
   /// `name` is the device as the user gave it. `buffer_type` is ggml's for this device.
   Session(std::string name, std::unique_ptr<Workspace> workspace, const Host& host,
-          const void* buffer_type);
+          const void* buffer_type, LogitPrecision logits);
 
   const DeviceInfo& device() const { return device_; }
   MemoryReport memory();
@@ -70,6 +70,7 @@ class Session {
 
   Region region_of(const ggml::Tensor& tensor, uint64_t offset, uint64_t bytes) const;
   bool is_weight(const ggml::Tensor& tensor) const;
+  bool holds_logit_rows(const ggml::Tensor& tensor, uint64_t offset, uint64_t bytes) const;
   bool gather_weight(const ggml::Tensor& tensor, uint64_t offset, std::span<const std::byte> bytes);
   void flush_partial_weight();
   PlanId plan_for(const HostGraph& graph);
@@ -77,6 +78,7 @@ class Session {
   const std::string name_;
   const Host& host_;
   const void* const buffer_type_;
+  const LogitPrecision logits_;
   const Vocabulary vocabulary_;
   const DeviceInfo device_;
 

@@ -35,6 +35,28 @@ struct WorkspaceOptions {
   bool fuse = true;  ///< False runs every node as a step of its own.
 };
 
+/// How much of a row of logits its reader needs.
+struct LogitPrecision {
+  /// The numbers cross the wire.
+  enum class Kind : uint8_t {
+    exact = 0,
+    f16 = 1,  ///< Each value may be rounded to half precision, but none to infinity.
+    /// The `keep` largest are exact, and of equal ones the first. The others may become one value
+    /// beneath those, which leaves the sum of the row's exponentials as it was.
+    top = 2,
+  };
+  static constexpr uint32_t kMaxKeep = 1 << 16;
+
+  Kind kind = Kind::exact;
+  uint32_t keep = 0;
+
+  bool is_exact() const { return kind == Kind::exact; }
+  bool is_valid() const {
+    return kind == Kind::top ? keep >= 1 && keep <= kMaxKeep : kind <= Kind::f16 && keep == 0;
+  }
+  bool operator==(const LogitPrecision&) const = default;
+};
+
 /// One client's buffers, weights and prepared graphs on one device, for one thread at a time.
 ///
 /// Calls take effect in order and may return before they have. A call that fails throws an Error,
@@ -60,6 +82,11 @@ class Workspace {
   virtual void copy(Region to, Region from) = 0;
   /// `bytes` must stay valid until a later fence has been awaited, and holds the data from then on.
   virtual void read(Region from, std::span<std::byte> bytes) = 0;
+  /// Like `read`, for whole rows of f32. A link may then carry less than all of them.
+  virtual void read_logits(Region from, std::span<std::byte> bytes, uint32_t /*row_length*/,
+                           LogitPrecision /*precision*/) {
+    read(from, bytes);
+  }
 
   /// Like `write`, and declares the region one tensor that is not expected to change, so that the
   /// device may keep it in a faster layout. It still reads as written and can be written again.

@@ -19,6 +19,7 @@ void RequestHandler::reply_if_refused(uint64_t request, const Action& action) {
 }
 
 void RequestHandler::handle(wire::Frame frame) {
+  if (!busy_since_) busy_since_ = wire::Clock::now();
   reply_if_refused(frame.sequence, [&] {
     if (const auto* unknown = std::get_if<wire::Unknown>(&frame.message)) {
       channel_.skip_payload();
@@ -53,8 +54,20 @@ void RequestHandler::report_reached_fences() {
 void RequestHandler::report_fences_through(FenceId fence) {
   if (fence <= reported_fence_) return;
   reply_if_refused(0, [&] { workspace_.wait(fence); });
-  reply_now(wire::Reached{fence});
+  const wire::Clock::time_point now = wire::Clock::now();
+  const std::chrono::duration<float> busy = now - std::exchange(busy_since_, {}).value_or(now);
+  reply_now(wire::Reached{fence, busy.count()});
   reported_fence_ = fence;
+}
+
+void RequestHandler::send_data(wire::Coding coding, std::span<const std::byte> bytes) {
+  const wire::Clock::time_point start = wire::Clock::now();
+  if (coding == wire::Coding::plain) {
+    wire::send_plain(channel_, bytes);
+  } else {
+    channel_.send(wire::Data{coding}, bytes);
+  }
+  if (busy_since_) *busy_since_ += wire::Clock::now() - start;
 }
 
 void RequestHandler::serve(const wire::QueryMemory& /*query*/) { reply_now(workspace_.memory()); }
@@ -88,8 +101,12 @@ void RequestHandler::serve(const wire::Copy& call) { workspace_.copy(call.to, ca
 void RequestHandler::serve(const wire::Read& call) {
   // The read waits for all earlier work, and news of a fence should not wait with it.
   while (has_open_fences()) report_fences_through(reported_fence_ + 1);
-  workspace_.read_to(
-      call.from, [this](std::span<const std::byte> piece) { wire::send_plain(channel_, piece); });
+  if (call.logits != wire::LogitRows{}) wire::check_logit_rows(call.logits, call.from.bytes);
+  logit_encoder_.start(call.logits);
+  const wire::LogitEncoder::Sink send =
+      [this](wire::Coding coding, std::span<const std::byte> bytes) { send_data(coding, bytes); };
+  workspace_.read_to(call.from,
+                     [&](std::span<const std::byte> piece) { logit_encoder_.encode(piece, send); });
 }
 
 void RequestHandler::serve(const wire::MarkWeight& call) { workspace_.mark_weight(call.region); }

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <optional>
+
 #include "runtime/local_workspace.h"
 #include "wire/channel.h"
+#include "wire/logit_codec.h"
 
 namespace outboard {
 
@@ -28,6 +31,7 @@ class RequestHandler {
   void reply_if_refused(uint64_t request, const Action& action);
   void reply_now(const wire::Message& reply);
   void report_fences_through(FenceId fence);
+  void send_data(wire::Coding coding, std::span<const std::byte> bytes);
 
   void serve(const wire::QueryMemory& query);
   void serve(const wire::Allocate& call);
@@ -46,6 +50,8 @@ class RequestHandler {
   LocalWorkspace& workspace_;
   wire::Channel& channel_;
   WorkCounts& counts_;
+  wire::LogitEncoder logit_encoder_;
+  std::optional<wire::Clock::time_point> busy_since_;  // Moves on by the time spent sending.
   FenceId last_fence_ = 0;
   FenceId reported_fence_ = 0;
 };

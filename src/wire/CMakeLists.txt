@@ -10,11 +10,13 @@ add_custom_command(
   DEPENDS messages.fbs)
 
 outboard_layer(wire
-  SOURCES address.cpp channel.cpp graph_codec.cpp messages.cpp run_length.cpp tcp.cpp transfer.cpp
-          ${generated}/wire/messages_generated.h
+  SOURCES address.cpp channel.cpp graph_codec.cpp logit_codec.cpp logit_math.cpp messages.cpp
+          run_length.cpp tcp.cpp transfer.cpp ${generated}/wire/messages_generated.h
   USES outboard_runtime)
 target_include_directories(outboard_wire SYSTEM
   PUBLIC ${generated} ${FLATBUFFERS_INCLUDE_DIR}
   PRIVATE ${ASIO_INCLUDE_DIR})
 # Asio would otherwise export its symbols from the plugin, to a host that may have another Asio.
 target_compile_definitions(outboard_wire PRIVATE ASIO_DISABLE_VISIBILITY)
+# Its loops are vectorised only with these.
+set_source_files_properties(logit_math.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")

@@ -69,7 +69,9 @@ class Packer {
   }
   Root operator()(const Read& call) {
     const schema::Region from = encoded(call.from);
-    return root(schema::CreateRead(out_, &from));
+    const auto& [length, precision] = call.logits;
+    return root(schema::CreateRead(out_, &from, length, static_cast<uint8_t>(precision.kind),
+                                   precision.keep));
   }
   Root operator()(const MarkWeight& call) {
     const schema::Region region = encoded(call.region);
@@ -81,7 +83,9 @@ class Packer {
   Root operator()(const Drop& call) { return root(schema::CreateDrop(out_, call.plan)); }
   Root operator()(const Run& call) { return root(schema::CreateRun(out_, call.plan)); }
   Root operator()(const Fence& /*call*/) { return root(schema::CreateFence(out_)); }
-  Root operator()(const Reached& news) { return root(schema::CreateReached(out_, news.fence)); }
+  Root operator()(const Reached& news) {
+    return root(schema::CreateReached(out_, news.fence, news.busy_seconds));
+  }
   Root operator()(const QueryTime& query) {
     return root(schema::CreateQueryTime(out_, query.first, query.second));
   }
@@ -171,13 +175,20 @@ Message unpack(const schema::Message& message) {
       const auto* body = message.body_as_Copy();
       return Copy{unpack(body->to()), unpack(body->source())};
     }
-    case Body::Read: return Read{unpack(message.body_as_Read()->source())};
+    case Body::Read: {
+      const auto* body = message.body_as_Read();
+      const auto kind = static_cast<LogitPrecision::Kind>(body->precision());
+      return Read{unpack(body->source()), {body->row_length(), {kind, body->keep()}}};
+    }
     case Body::MarkWeight: return MarkWeight{unpack(message.body_as_MarkWeight()->region())};
     case Body::Prepare: return Prepare{decode_graph(*message.body_as_Prepare()->graph())};
     case Body::Drop: return Drop{message.body_as_Drop()->plan()};
     case Body::Run: return Run{message.body_as_Run()->plan()};
     case Body::Fence: return Fence{};
-    case Body::Reached: return Reached{message.body_as_Reached()->fence()};
+    case Body::Reached: {
+      const auto* body = message.body_as_Reached();
+      return Reached{body->fence(), body->busy_seconds()};
+    }
     case Body::QueryTime: {
       const auto* body = message.body_as_QueryTime();
       return QueryTime{body->first(), body->second()};

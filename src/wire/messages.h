@@ -60,7 +60,7 @@ struct Failure {
 };
 struct Alive {};
 
-enum class Coding : uint8_t { plain = 0, runs = 1 };
+enum class Coding : uint8_t { plain = 0, runs = 1, halves = 2, top = 3 };
 /// Its frame's payload is the next part of a write or a read.
 struct Data {
   Coding coding = Coding::plain;
@@ -88,8 +88,17 @@ struct Copy {
   Region to;
   Region from;
 };
+/// What a read holds, if it holds logits.
+struct LogitRows {
+  uint32_t length = 0;
+  LogitPrecision precision;
+
+  uint64_t bytes() const { return length * uint64_t{sizeof(float)}; }
+  bool operator==(const LogitRows&) const = default;
+};
 struct Read {
   Region from;
+  LogitRows logits;
 };
 struct MarkWeight {
   Region region;
@@ -106,6 +115,8 @@ struct Run {
 struct Fence {};
 struct Reached {
   FenceId fence = 0;
+  /// Since the first request after the last Reached, less the time spent sending. 0 if unknown.
+  float busy_seconds = 0;
 };
 struct QueryTime {
   FenceId first = 0;
