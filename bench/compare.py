@@ -23,7 +23,7 @@ import rig
 import synth_gguf
 from processes import MeasurementError, ask_gpu, nvidia_smi, running
 from rig import NAMES, OURS, Session
-from rows import FIGURES, GROUPS, ROWS, Job, Row, Setup
+from rows import FIGURES, GROUPS, ROWS, SOAK_GRAPHS, Job, Row, Setup
 
 Figures = dict[str, float]
 PEERS = ["gpu", "rpc", "cpu"]
@@ -44,6 +44,37 @@ def count_traffic(session: Session, job: Job) -> Figures:
         "kb_up": up / job.generate / 1000,
         "kb_down": down / job.generate / 1000,
     }
+
+
+def soak(session: Session, on_gpu: bool) -> Figures:
+    """How much memory grows over the second half of many graphs of varying shape."""
+    assert session.server
+    gauges = {"server": session.server.resident_mib, "client": session.drive.resident_mib}
+    if on_gpu:
+        gauges["gpu"] = lambda: float(ask_gpu("memory.used"))
+    samples: list[Figures] = []
+    run = session.run(
+        {"soak": SOAK_GRAPHS}, lambda: samples.append({n: read() for n, read in gauges.items()})
+    )
+    print(
+        f"{run['graphs']} graphs of {run['shapes']} shapes in {run['soak_s']:.1f} s",
+        file=sys.stderr,
+    )
+    growth = {}
+    for name in gauges:
+        series = [sample[name] for sample in samples]
+        print(f"  {name}, MiB after each quarter:", *(f"{v:.1f}" for v in series), file=sys.stderr)
+        growth[f"{name}_growth_mib"] = series[-1] - series[len(series) // 2 - 1]
+    return growth
+
+
+def as_run_by(side: str, setup: Setup, job: Job) -> tuple[str, Setup, Job]:
+    """Peers have none of Outboard's modes, and only RPC has a link."""
+    if side != OURS:
+        setup = replace(setup, variant="", logits="exact")
+    if side not in (OURS, "rpc"):
+        setup, job = replace(setup, relayed=False), replace(job, link=(0, 0))
+    return side, setup, job
 
 
 class MemoryWatch:
@@ -67,6 +98,7 @@ class MemoryWatch:
 class Comparison:
     def __init__(self, args: argparse.Namespace, rows: list[Row]):
         self._repeats = args.repeats
+        self._on_gpu = args.device != "cpu"
         self._rig = rig.Rig(args, needs_relay=any(row.setup.relayed for row in rows))
         self._results: dict[tuple[str, Setup, Job], Figures | None] = {}
         self.failed = False
@@ -116,13 +148,17 @@ class Comparison:
                 watch = MemoryWatch(stack)
                 pending.insert(0, job)
             model = self._model_file(setup)
-            session = stack.enter_context(self._rig.load(side, model, setup.variant, setup.relayed))
+            session = stack.enter_context(
+                self._rig.load(side, model, setup.variant, setup.relayed, setup.logits)
+            )
             while pending:
                 job = pending.pop(0)
                 if setup.relayed:
                     session.set_link(*job.link)
                 if job.kind == "traffic":
                     figures = count_traffic(session, job)
+                elif job.kind == "soak":
+                    figures = soak(session, self._on_gpu)
                 elif job.kind == "accuracy":
                     figures = self._logit_errors(session, side, setup, job)
                 elif job.kind == "memory" and watch:
@@ -134,10 +170,11 @@ class Comparison:
 
     def measure(self, side: str, setup: Setup, jobs: list[Job]) -> dict[Job, Figures | None]:
         """None stands for a job that failed. Nothing is measured twice."""
-        if side != OURS:
-            setup = replace(setup, variant="")
-        pending = [job for job in dict.fromkeys(jobs) if (side, setup, job) not in self._results]
-        self._results |= {(side, setup, job): None for job in pending}
+        keys = {job: as_run_by(side, setup, job) for job in jobs}
+        missing = [key for key in dict.fromkeys(keys.values()) if key not in self._results]
+        self._results |= dict.fromkeys(missing)
+        pending = [job for _, _, job in missing]
+        setup = missing[0][1] if missing else setup
         while before := len(pending):
             try:
                 self._run_jobs(side, setup, pending)
@@ -146,7 +183,7 @@ class Comparison:
                 self.failed = True
                 if len(pending) == before:  # The model did not load, and would not next time.
                     break
-        return {job: self._results[side, setup, job] for job in jobs}
+        return {job: self._results[key] for job, key in keys.items()}
 
 
 def show(value: float | None) -> str:
@@ -202,6 +239,8 @@ def main() -> None:
     args = parse_arguments()
     started = time.monotonic()
     rows = [row for row in ROWS if row.group in args.rows]
+    if args.device == "cpu":
+        rows = [row for row in rows if row.figure != "gpu_growth_mib"]
     if args.model:  # The targets belong to the real sizes.
         rows = [replace(r, setup=replace(r.setup, model=args.model), targets=[]) for r in rows]
     peers = [peer for peer in PEERS if peer in args.peers and any(peer in r.peers for r in rows)]

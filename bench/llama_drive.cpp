@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "drive/options.h"
+#include "drive/soak.h"
 #include "drive/speed.h"
 #include "drive/text.h"
 
@@ -39,6 +40,7 @@ Speed, on fixed token ids (the default job):
 
 Perplexity:   --score TEXT_FILE  --tokens 512  --batch 512  --logits FILE
 Embeddings:   --embed LINES_FILE  --streams 1  --embeddings FILE
+Graphs of varying shape:   --soak 10000  --pause 1 (after each quarter)
 
 ggml's RPC server:   llama_drive --serve-rpc HOST:PORT [--rpc-cache DIR] [--device NAME]
 )";
@@ -92,6 +94,7 @@ void serve_rpc(const Options& options) {
 Figures run_job(llama_model* model, const Options& options, double started_s) {
   if (options.has("score")) return score_text(model, options);
   if (options.has("embed")) return embed_lines(model, options);
+  if (options.has("soak")) return soak(model, options);
   return SpeedJob(model, options).run(started_s);
 }
 

@@ -48,6 +48,10 @@ class Process:
         self._log.seek(0)
         return "".join(f"  {self._name}| {line}" for line in self._log.readlines()[-20:])
 
+    def resident_mib(self) -> float:
+        pages = int(Path(f"/proc/{self._child.pid}/statm").read_text().split()[1])
+        return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
     def send(self, line: str) -> None:
         assert self._child.stdin
         with suppress(BrokenPipeError):  # The next read says how the program ended.

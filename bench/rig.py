@@ -50,6 +50,7 @@ class Session:
 
     drive: Process
     relay: Process | None
+    server: Process | None
 
     def run(self, job: Mapping[str, object], on_pause: Callable[[], None] | None = None) -> Any:
         """Runs llama_drive with these options and returns its figures."""
@@ -127,7 +128,12 @@ class Rig:
         return folder
 
     def _run_drive(
-        self, stack: ExitStack, side: str, arguments: Command, server: str = ""
+        self,
+        stack: ExitStack,
+        side: str,
+        arguments: Command,
+        server: str = "",
+        logits: str = "exact",
     ) -> Process:
         libraries = [str(self._args.llama), os.environ.get("LD_LIBRARY_PATH", "")]
         environment = {"LD_LIBRARY_PATH": ":".join(filter(None, libraries))}
@@ -135,10 +141,11 @@ class Rig:
             environment["CUDA_VISIBLE_DEVICES"] = ""  # For a ggml that has CUDA linked in.
         if side == OURS:
             environment |= {"GGML_BACKEND_PATH": str(self._plugin), "OUTBOARD_DEVICE": server}
+            environment["OUTBOARD_LOGITS"] = logits
         command = [self._drive, "--backends", self._backends(side), *arguments]
         return stack.enter_context(running(command, environment, self._args.timeout))
 
-    def _serve(self, stack: ExitStack, side: str, variant: str) -> int:
+    def _serve(self, stack: ExitStack, side: str, variant: str) -> tuple[Process, int]:
         port = free_port()
         address = f"127.0.0.1:{port}"
         device = "cpu" if variant == "cpu" else self._args.device
@@ -153,17 +160,22 @@ class Rig:
         else:
             server = self._run_drive(stack, "gpu", ["--serve-rpc", address])
         server.await_port(port)
-        return port
+        return server, port
 
     @contextmanager
     def load(
-        self, side: str, model: Path, variant: str = "", relayed: bool = False
+        self,
+        side: str,
+        model: Path,
+        variant: str = "",
+        relayed: bool = False,
+        logits: str = "exact",
     ) -> Iterator[Session]:
         """`variant` is "cpu" or "portable" for a server other than the one --device names."""
         with ExitStack() as stack:
-            relay, address = None, ""
+            server, relay, address = None, None, ""
             if side in (OURS, "rpc"):
-                port = self._serve(stack, side, variant)
+                server, port = self._serve(stack, side, variant)
                 if relayed:
                     assert self._slow_link
                     port, target = free_port(), port
@@ -182,9 +194,9 @@ class Rig:
                 "cpu": ["--device", "none"],
             }[side]
             arguments: Command = [model, "--jobs", "1", "--threads", str(threads), *device]
-            drive = self._run_drive(stack, side, arguments, address)
+            drive = self._run_drive(stack, side, arguments, address, logits)
             drive.read_json()
-            yield Session(drive, relay)
+            yield Session(drive, relay, server)
 
 
 def read_floats(path: Path) -> NDArray[np.float32]:

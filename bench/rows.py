@@ -11,13 +11,14 @@ class Setup:
     mix: str = "q4_k_m"
     variant: str = ""  # "portable" turns Hopper-only code off; "cpu" serves the CPU device.
     relayed: bool = False  # Through slow_link.
+    logits: str = "exact"  # As `outboard run --logits` takes it.
 
 
 @dataclass(frozen=True)
 class Job:
     """Rows with one setup and job share one run."""
 
-    kind: str = "speed"  # Or "traffic", "memory" or "accuracy".
+    kind: str = "speed"  # Or "traffic", "memory", "soak" or "accuracy".
     prompt: int = 512
     generate: int = 128
     depth: int = 0
@@ -58,10 +59,14 @@ FIGURES = {
     "kb_up": "kB up a token",
     "kb_down": "kB down a token",
     "memory_mib": "peak device memory, MiB",
+    "server_growth_mib": "server's resident memory, MiB gained in the second half",
+    "client_growth_mib": "client's resident memory, MiB gained in the second half",
+    "gpu_growth_mib": "device memory, MiB gained in the second half",
     "prompt_error": "error of prompt logits against the CPU's",
     "generate_error": "error of generated logits against the CPU's",
 }
 GENERATE, PROMPT = "generate_tok_s", "prompt_tok_s"
+SOAK_GRAPHS = 10_000
 
 
 def make_rows() -> list[Row]:
@@ -119,6 +124,17 @@ def make_rows() -> list[Row]:
         "links", "1 Gbit/s, 0.5 ms", relayed, wired, rpc, {GENERATE: faster(1.3, "rpc"), PROMPT: []}
     )
     add("links", "200 Mbit/s, 5 ms", relayed, wireless, rpc, {GENERATE: [], PROMPT: []})
+    halves, top = replace(relayed, logits="f16"), replace(relayed, logits="top:256")
+    add("links", "1 Gbit/s, 0.5 ms, f16", halves, wired, rpc, {GENERATE: []})
+    add("links", "200 Mbit/s, 5 ms, f16", halves, wireless, rpc, {GENERATE: []})
+    wired_plain = replace(plain, link=wired.link)
+    add("links", "1 Gbit/s, 0.5 ms, top:256", top, wired_plain, gpu, {GENERATE: faster(1)})
+    add("links", "200 Mbit/s, 5 ms, top:256", top, wireless, rpc, {GENERATE: []})
+
+    # A leak of a kilobyte a graph would exceed this bound.
+    flat = [Target(4, at_most=True)]
+    growth = {f"{part}_growth_mib": flat for part in ("server", "client", "gpu")}
+    add("soak", f"{SOAK_GRAPHS:,} graphs of varying shape", Setup("tiny"), Job("soak"), (), growth)
 
     level = {GENERATE: faster(0.9, "cpu"), PROMPT: faster(0.9, "cpu")}
     add("cpu", "CPU device", Setup("llama-1b", variant="cpu"), Job(generate=32), ("cpu",), level)

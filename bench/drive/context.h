@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cmath>
 #include <fstream>
+#include <iostream>
 #include <map>
 #include <memory>
 #include <span>
@@ -24,6 +25,14 @@ using Figures = std::map<std::string, double>;
 
 inline double now_s() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+/// Lets the caller read counters while nothing is under way.
+inline void pause(const Options& options) {
+  if (options.number("pause", 0) == 0) return;
+  std::cout << "{\"paused\": true}\n" << std::flush;
+  std::string line;
+  std::getline(std::cin, line);
 }
 
 /// Raw floats, row after row. With an empty path the rows go nowhere.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <iostream>
 #include <random>
 #include <string>
 #include <vector>
@@ -96,7 +95,7 @@ class SpeedJob {
     FloatFile file(last ? options_.text("logits") : "");
     std::mt19937 random(repeat);
     int tokens = 0;
-    if (last) pause();
+    if (last) pause(options_);
     const double begin_s = now_s();
     for (int step = 0; step < steps_; ++step) {
       const int active = vary ? 1 + static_cast<int>(random() % streams_) : streams_;
@@ -104,16 +103,8 @@ class SpeedJob {
       tokens += active;
     }
     const double rate = tokens / (now_s() - begin_s);
-    if (last) pause();
+    if (last) pause(options_);
     return rate;
-  }
-
-  /// Lets the caller read counters while nothing is under way.
-  void pause() const {
-    if (options_.number("pause", 0) == 0) return;
-    std::cout << "{\"paused\": true}\n" << std::flush;
-    std::string line;
-    std::getline(std::cin, line);
   }
 
   const Options& options_;
