@@ -54,7 +54,9 @@ test-full: test
 
 test-gpu: test
 	$(PYTHON) scripts/check_skips.py $(REPORTS)
-	OUTBOARD_TEST_DEVICE=gpu compute-sanitizer --error-exitcode 1 build/bin/device_test
+	for portable in 0 1 64; do OUTBOARD_GPU_PORTABLE=$$portable OUTBOARD_TEST_DEVICE=gpu \
+	  compute-sanitizer --error-exitcode 1 build/bin/device_test --gtest_filter='gpu.*' || exit; done
+	OUTBOARD_TEST_DEVICE=gpu $(PYTHON) -m pytest tests/end_to_end
 	$(PYTHON) bench/check_real.py $(ASSETS)/llama/lib --drive build/bin/llama_drive \
 	  --chat $(ASSETS)/models/chat-*.gguf --embed $(ASSETS)/models/embed-f16.gguf
 

@@ -16,6 +16,7 @@ namespace outboard {
 class GraphBuilder {
  public:
   ValueId view(BufferId buffer, uint64_t offset, const Layout& layout);
+  ValueId temporary(Type type, const Shape& shape) { return graph_.add_temporary(type, shape); }
   /// Another view of the storage under `base`, starting `offset` bytes after it.
   ValueId subview(ValueId base, uint64_t offset, const Layout& layout);
   /// `value` must be dense.

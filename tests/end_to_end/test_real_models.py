@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from harness import (
+    DEVICE,
     PATIENCE_S,
     ROOT,
     background,
@@ -40,7 +41,7 @@ def test_completion(server, flash_attention):
 
 
 def test_completion_without_a_server():
-    result = run(through("cpu", completion()), OUTBOARD_LOG="debug")
+    result = run(through(DEVICE, completion()), OUTBOARD_LOG="debug")
     assert result.stdout.split()[0].startswith("Paris")
     assert graph_splits(result.stderr) <= 2
     assert re.search(r"outboard debug: plan \d+: \d{3} nodes", result.stderr)

@@ -222,6 +222,21 @@ void add_residuals(Cases& cases) {
   });
 }
 
+// Gates whose inputs look like two products, and must not be fused as such.
+void add_false_gates(Cases& cases) {
+  cases.push_back(
+      {"fused_feed_forward", "gate on a table that a product was written to", [](Scene& scene) {
+         scene.allow(2 * tolerance::of_product(Type::q8_0));
+         const ValueId x = scene.input(Type::f32, dims(256));
+         const ValueId gate = scene.apply(Op::matmul, {scene.matrix(Type::q8_0, 256, 32), x});
+         const ValueId row = scene.apply(Op::matmul, {scene.matrix(Type::q8_0, 256, 32), x});
+         const ValueId table = scene.temporary(Type::f32, dims(32));
+         const std::array<int64_t, 1> first = {0};
+         scene.apply_into(table, Op::set_rows, {row, scene.ids(Type::i32, dims(1), first)});
+         scene.store(Op::gated, {gate, table}, with(Function::silu));
+       }});
+}
+
 void add_norms(Cases& cases) {
   for (const Op op : {Op::rms_norm, Op::layer_norm}) {
     for (const int64_t width : {77, 896, 4096}) {
@@ -248,6 +263,7 @@ void add_layer_cases(Cases& cases) {
     add_feed_forward(cases, kMixes[i], i % 3 == 2 ? Function::gelu : Function::silu, i % 2 == 1,
                      i == 0 ? 6 : 0);
   }
+  add_false_gates(cases);
   add_residuals(cases);
   add_norms(cases);
 }

@@ -5,19 +5,12 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <cstdlib>
 #include <cstring>
-#include <string>
 #include <vector>
 
 #include "base/portable.h"
 
 namespace outboard::gpu {
-
-inline int tune(const char* name, int fallback) {  // TUNE
-  const char* value = std::getenv(name);
-  return value != nullptr ? std::atoi(value) : fallback;
-}
 
 struct Capabilities {
   int multiprocessors = 0;
@@ -38,8 +31,7 @@ struct Context {
   unsigned* counters;  ///< kCounterCount zeros, which a kernel must leave as zeros.
   int* index_fault;    ///< Set to 1 on meeting an index outside its table.
   uint64_t*
-      start_time;    ///< If not null, receives the time at which the kernel's inputs were ready.
-  uint64_t* stamps;  // TUNE
+      start_time;  ///< If not null, receives the time at which the kernel's inputs were ready.
 };
 
 struct Geometry {
@@ -93,7 +85,7 @@ class Launches {
 /// Early blocks go wherever there is room, so two of one kernel could share a multiprocessor while
 /// another has none. That cannot happen among kernels that each take exactly half of every one.
 inline Geometry in_half_of_each(const Capabilities& device, Geometry geometry) {
-  if (!device.dependent_launch || tune("T_EVEN", 1) == 0) return geometry;
+  if (!device.dependent_launch) return geometry;
   return {std::max<int64_t>(geometry.blocks, device.multiprocessors), geometry.threads,
           std::max(geometry.shared_bytes, device.half_shared_bytes())};
 }

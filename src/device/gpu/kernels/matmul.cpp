@@ -46,12 +46,9 @@ struct Extent {
 
 // Clock cycles on an H100, roughly, leaving out the time to read the weights, which no cut changes.
 int64_t hopper_cycles(const Extent& extent, Cut cut, int block_tokens, int multiprocessors) {
-  const int team_step =
-      block_tokens == kWarpgroupTokens ? 140 : tune("T_H_TEAM", 60) + block_tokens;
-  const int least_step =
-      block_tokens == kWarpgroupTokens ? 1300 : tune("T_H_LEAST", 600) + 5 * block_tokens;
-  const int gathering =
-      cut.splits == 1 ? 0 : tune("T_H_GATHER", 3000) + 10 * block_tokens * cut.splits;
+  const int team_step = block_tokens == kWarpgroupTokens ? 140 : 60 + block_tokens;
+  const int least_step = block_tokens == kWarpgroupTokens ? 1200 : 600 + 5 * block_tokens;
+  const int gathering = cut.splits == 1 ? 0 : 5000 + 20 * block_tokens * cut.splits;
   const int64_t waves = divide_up(extent.unsplit_items(cut.teams) * cut.splits, multiprocessors);
   return waves * (int64_t{divide_up(extent.steps, cut.splits)} *
                       std::max(cut.teams * team_step, least_step) +
@@ -113,7 +110,7 @@ void add_for_any_gpu(Launches& launches, TiledProduct product, const Matmul& mat
                      int block_tokens) {
   const Capabilities& device = launches.capabilities();
   product.teams = kMmaTeams;
-  block_tokens = std::min(block_tokens, tune("T_MMA_TOKENS", 128));  // TUNE
+  // Two stages overlap copying with arithmetic. Only f16 in 64 KiB must do with one.
   while (block_tokens > 16 && 2 * product.stage_bytes(block_tokens) > device.block_shared_bytes)
     block_tokens /= 2;
   const Extent extent = stage(launches, product, matmul, block_tokens, kMmaTeams);
@@ -121,7 +118,7 @@ void add_for_any_gpu(Launches& launches, TiledProduct product, const Matmul& mat
   const int stage_bytes = product.stage_bytes(block_tokens);
   const bool two_fit = 2 * stage_bytes <= device.half_shared_bytes();
   product.stages = std::clamp(
-      (two_fit ? device.half_shared_bytes() : device.block_shared_bytes) / stage_bytes, 2, 4);
+      (two_fit ? device.half_shared_bytes() : device.block_shared_bytes) / stage_bytes, 1, 4);
   const int64_t slots = int64_t{device.multiprocessors} * (two_fit ? 2 : 1);
   const auto splits =
       std::clamp<int64_t>(slots / extent.unsplit_items(kMmaTeams), 1, extent.max_splits(kMmaTeams));

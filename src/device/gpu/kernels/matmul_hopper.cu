@@ -1,14 +1,16 @@
-// The tensor-core product on Hopper. A block stays resident and works through its items. Two teams
-// only start bulk copies into a ring of stages: one the weights, even before the previous kernel
-// has finished, and one the activations. The others never wait for each other, and so drift apart:
-// one decodes weights while another has the tensor cores. For prompts they work as warpgroups.
+// The tensor-core product on Hopper. A block stays resident and works through its items. Four teams
+// only start bulk copies into a ring of stages: of the activations, and of the weights even before
+// the previous kernel has finished. The others never wait for each other, and so drift apart: one
+// decodes weights while another has the tensor cores. For prompts they work as warpgroups.
 #include "device/gpu/kernels/hopper.cuh"
 #include "device/gpu/kernels/matmul_tiling.cuh"
 
 namespace outboard::gpu {
 namespace {
 
-constexpr int kCopyingTeams = 2;
+// A team starts its lanes' copies one by one, about 100 cycles apart: too slowly for one to do all.
+constexpr int kWeightCopiers = 3;
+constexpr int kCopyingTeams = kWeightCopiers + 1;
 
 struct Barriers {
   Barrier filled[kHopperMaxStages];
@@ -106,9 +108,7 @@ OUTBOARD_DEVICE void multiply(const TiledProduct& product, int team, const Conte
         ring.release();
       }
     });
-    stamp(context, 4);  // TUNE
     store_sums<kTokens>(product, work, sums, context);
-    stamp(context, 6);  // TUNE
   });
 }
 
@@ -116,7 +116,6 @@ template <int kTokens>
 __global__ void __launch_bounds__((hopper_max_teams(kTokens) + kCopyingTeams) * kTeamWidth, 1)
     hopper_product(OUTBOARD_ARGUMENTS TiledProduct product, Context context) {
   release_next_kernel();
-  stamp(context, 0);  // TUNE
   if (static_cast<int>(threadIdx.x) < product.stages) {
     Ring<kTokens>::barriers().filled[threadIdx.x].initialise(product.teams + 1);
     Ring<kTokens>::barriers().drained[threadIdx.x].initialise(product.teams);
@@ -125,12 +124,13 @@ __global__ void __launch_bounds__((hopper_max_teams(kTokens) + kCopyingTeams) * 
   const int team = from_first_lane(team_index());
   const int lane = team_lane();
   Ring<kTokens> ring(product);
-  if (team == product.teams) {
-    if (lane >= product.teams) return;
-    for_each_item(product, lane, [&](const TeamWork& work) {
+  if (team > product.teams) {
+    const int served = lane * kWeightCopiers + (team - product.teams - 1);
+    if (served >= product.teams) return;
+    for_each_item(product, served, [&](const TeamWork& work) {
       const StripSource source(product, work);
       for (int step = work.first_step; step < work.end_step; ++step)
-        ring.put(ring.weights(lane), source.at(step), source.half_bytes);
+        ring.put(ring.weights(served), source.at(step), source.half_bytes);
     });
     return;
   }

@@ -33,6 +33,10 @@ OUTBOARD_DEVICE void multiply(const TiledProduct& product, const TeamWork& work,
     commit_copies();
     vacant = vacant == ahead ? 0 : vacant + 1;
     if (step < work.first_step) continue;
+    if (ahead == 0) {
+      wait_for_copies<0>();
+      __syncthreads();
+    }
     multiply_step<kTokens>(StepWeights<Format>(weights + vacant * stage_bytes, step),
                            activations + vacant * stage_bytes, sums);
   }

@@ -1,67 +1,71 @@
 // A block for each token, and a thread for each row of an 8 x 8 matrix: see matmul_tiling.h.
 #include "device/gpu/kernels/elements.cuh"
+#include "device/gpu/kernels/gate.cuh"
 #include "device/gpu/kernels/matmul_tiling.h"
 #include "device/gpu/kernels/reduce.cuh"
 #include "device/gpu/kernels/tensor_core.cuh"
-#include "graph/scalar_math.h"
 
 namespace outboard::gpu {
 namespace {
 
-constexpr int kMaxThreads = 512;
+constexpr int kMaxThreads = 1024;
 constexpr int kPiecesPerStep = kStepColumns / 8;
+// A thread keeps this many pieces in registers, and computes any others twice.
+constexpr int kKept = 2;
 
 struct StagingArguments {
   MatmulInput input;
   StagedActivations staged;
 };
 
-// kAligned is for dense f32 rows of an even length, at multiples of 8 bytes.
-template <bool kAligned>
+// The quick forms are for dense, aligned f32 rows of whole steps, with no gate or with SiLU.
+enum class Form : uint8_t { any, quick, quick_silu };
+
+OUTBOARD_DEVICE int column_of(int piece, int i) {
+  return piece / kPiecesPerStep * kStepColumns + i / 2 * 32 + piece % kPiecesPerStep * 2 + i % 2;
+}
+
+template <Form kForm>
 OUTBOARD_DEVICE Octet read_piece(const Tensor& tensor, const std::byte* row, int piece) {
   Octet octet{};
+  if (row == nullptr || column_of(piece, 0) >= tensor.columns()) return octet;
 #pragma unroll
-  for (int t = 0; t < 4; ++t) {
-    const int column = piece / kPiecesPerStep * kStepColumns + 32 * t + piece % kPiecesPerStep * 2;
-    if (column >= tensor.columns()) continue;
-    if constexpr (kAligned) {
-      const auto pair = load<float2>(row + column * sizeof(float));
-      octet.values[2 * t] = pair.x;
-      octet.values[2 * t + 1] = pair.y;
+  for (int i = 0; i < 8; i += 2) {
+    const int column = column_of(piece, i);
+    if constexpr (kForm != Form::any) {
+      const auto pair =
+          load<float2>(reinterpret_cast<const float*>(row) + column_of(piece, 0) + i * 16);
+      octet.values[i] = pair.x;
+      octet.values[i + 1] = pair.y;
     } else {
-      octet.values[2 * t] = read(tensor, row, column);
-      if (column + 1 < tensor.columns()) octet.values[2 * t + 1] = read(tensor, row, column + 1);
+      if (column < tensor.columns()) octet.values[i] = read(tensor, row, column);
+      if (column + 1 < tensor.columns()) octet.values[i + 1] = read(tensor, row, column + 1);
     }
   }
   return octet;
 }
 
-__device__ __noinline__ float evaluate_rare(Function function, float x) {
-  return evaluate(function, x);
-}
-
+template <Form kForm>
 OUTBOARD_DEVICE void combine(const MatmulInput& input, int piece, Octet& x, const Octet& factor,
                              float& squares) {
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
     float& value = x.values[i];
+    if constexpr (kForm == Form::quick_silu) {
+      value = quick_silu(value) * factor.values[i];
+      continue;
+    }
     squares = fmaf(value, value, squares);
-    if (input.kind == MatmulInput::Kind::gated) {
-      if (input.function == Function::silu) {
-        value = __fdividef(value, 1 + __expf(-value));
-      } else {
-        // A function need not map the padding's zeros to something finite.
-        const int column =
-            piece / kPiecesPerStep * kStepColumns + i / 2 * 32 + piece % kPiecesPerStep * 2 + i % 2;
-        value = column < input.x.columns() ? evaluate_rare(input.function, value) : 0;
-      }
+    // A function need not map the padding's zeros to something finite.
+    if (kForm == Form::any && input.kind == MatmulInput::Kind::gated &&
+        column_of(piece, i) < input.x.columns()) {
+      value = gate(input.function, value);
     }
     if (input.factor) value *= factor.values[i];
   }
 }
 
-// A thread keeps its first kKept pieces in registers, and computes any others twice.
-template <bool kAligned, int kKept>
+template <Form kForm>
 __global__ void __launch_bounds__(kMaxThreads)
     stage_activations(OUTBOARD_ARGUMENTS StagingArguments args, Context context) {
   release_next_kernel();
@@ -78,11 +82,11 @@ __global__ void __launch_bounds__(kMaxThreads)
 
   float squares = 0;
   const auto read_factor = [&](int piece) {
-    return input.factor ? read_piece<kAligned>(input.factor, factor_row, piece) : Octet{};
+    return read_piece<kForm>(input.factor, factor_row, piece);
   };
   const auto compute = [&](int piece) {
-    Octet x = read_piece<kAligned>(input.x, x_row, piece);
-    combine(input, piece, x, read_factor(piece), squares);
+    Octet x = read_piece<kForm>(input.x, x_row, piece);
+    combine<kForm>(input, piece, x, read_factor(piece), squares);
     return x;
   };
   uint32_t peak = 0;
@@ -94,14 +98,15 @@ __global__ void __launch_bounds__(kMaxThreads)
   Octet factors[kKept];
 #pragma unroll
   for (int i = 0; i < kKept; ++i) {
-    kept[i] = read_piece<kAligned>(input.x, x_row, first + i * stride);
+    kept[i] = read_piece<kForm>(input.x, x_row, first + i * stride);
     factors[i] = read_factor(first + i * stride);
   }
 #pragma unroll
   for (int i = 0; i < kKept; ++i) {
-    combine(input, first + i * stride, kept[i], factors[i], squares);
+    combine<kForm>(input, first + i * stride, kept[i], factors[i], squares);
     note_peak(kept[i]);
   }
+#pragma unroll 1
   for (int piece = first + kKept * stride; piece < pieces; piece += stride)
     note_peak(compute(piece));
 
@@ -130,12 +135,14 @@ __global__ void __launch_bounds__(kMaxThreads)
   for (int i = 0; i < kKept; ++i) {
     if (first + i * stride < pieces) write_piece(first + i * stride, kept[i]);
   }
+#pragma unroll 1
   for (int piece = first + kKept * stride; piece < pieces; piece += stride)
     write_piece(piece, compute(piece));
 }
 
-bool has_float2_rows(const Tensor& tensor) {
-  return tensor.type == Type::f32 && tensor.columns() % 2 == 0 && tensor.has_aligned_rows(8);
+bool has_quick_rows(const Tensor& tensor) {
+  return tensor.type == Type::f32 && tensor.columns() % kStepColumns == 0 &&
+         tensor.has_aligned_rows(8);
 }
 
 }  // namespace
@@ -150,10 +157,14 @@ StagedActivations add_staging(Launches& launches, const MatmulInput& input, int 
   staged.scales_offset = launches.take_work(sizeof(float) * staged.padded_tokens);
 
   const int pieces = staged.steps * kPiecesPerStep;
-  const int threads = std::min(round_up(pieces, kWaveWidth), kMaxThreads);
-  auto* kernel = stage_activations<false, 1>;
-  if (has_float2_rows(input.x) && (!input.factor || has_float2_rows(input.factor))) {
-    kernel = pieces > threads ? stage_activations<true, 4> : stage_activations<true, 1>;
+  const int threads = std::min(round_up(divide_up(pieces, kKept), kWaveWidth), kMaxThreads);
+  auto* kernel = stage_activations<Form::any>;
+  if (has_quick_rows(input.x) && (!input.factor || has_quick_rows(input.factor))) {
+    if (input.kind != MatmulInput::Kind::gated) {
+      kernel = stage_activations<Form::quick>;
+    } else if (input.function == Function::silu) {
+      kernel = stage_activations<Form::quick_silu>;
+    }
   }
   launches.add("matmul_staging", kernel, {staged.tokens, threads}, {input, staged});
   return staged;

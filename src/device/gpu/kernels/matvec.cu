@@ -6,6 +6,7 @@
 // factor is a scalar, so it is applied to the results.
 #include <span>
 
+#include "device/gpu/kernels/gate.cuh"
 #include "device/gpu/kernels/heads.cuh"
 #include "device/gpu/kernels/matvec_int8.cuh"
 
@@ -14,8 +15,9 @@ namespace {
 
 constexpr int kTeams = 16;
 constexpr int kThreads = kTeams * kTeamWidth;
-// The last team streams nothing: it looks up addends, angles and addresses meanwhile.
-constexpr int kMaxStreamingTeams = kTeams - 1;
+// Twelve keep an H100's memory as busy as sixteen do. The others look up addends, angles and
+// addresses meanwhile.
+constexpr int kMaxStreamingTeams = 12;
 constexpr int kMaxStrips = 16;
 
 // Of a team's ring.
@@ -44,7 +46,7 @@ struct SegmentBlocks {
 struct MatvecArguments {
   std::array<SegmentBlocks, Matvec::kMaxSegments> segments;
   int tiles_per_strip;
-  int prefetched_tiles;
+
   int scales_offset;
   int activations_offset;
   int rings_offset;
@@ -115,12 +117,9 @@ class TileRing {
     commit_copies();
   }
 
-  OUTBOARD_DEVICE void fill(int prefetched_tiles) const {
+  OUTBOARD_DEVICE void fill() const {
 #pragma unroll 1
     for (int stage = 0; stage < kStages; ++stage) fetch(share_.begin + stage, stage);
-    const int ahead = share_.begin + kStages + team_lane();
-    if (team_lane() < prefetched_tiles && ahead < share_.end)
-      prefetch_to_l2(share_.tile(ahead, own_tiles_, kBytes), kBytes);
   }
 
  private:
@@ -196,7 +195,6 @@ struct Slots {
 __global__ void __launch_bounds__(kThreads, 2)
     matvec_kernel(OUTBOARD_ARGUMENTS MatvecArguments args, Context context) {
   release_next_kernel();
-  stamp(context, 0);  // TUNE
   const Share share(args);
   if (share.own_strips == 0) return await_inputs(context);
   const Matvec& matvec = args.matvec;
@@ -206,9 +204,8 @@ __global__ void __launch_bounds__(kThreads, 2)
   auto* plans = reinterpret_cast<RowPlan*>(shared + sizeof(Fixed));
   const int thread = static_cast<int>(threadIdx.x);
 
-  visit_packed_quantised(segment.type, [&]<typename Format>(Format) {
-    TileRing<Format>(args, share).fill(args.prefetched_tiles);
-  });
+  visit_packed_quantised(segment.type,
+                         [&]<typename Format>(Format) { TileRing<Format>(args, share).fill(); });
   if (matvec.norm_weight != nullptr && blockIdx.x == 0 && thread == kThreads - 1) {
     prefetch_to_l2(matvec.norm_weight, matvec.columns * static_cast<int>(sizeof(float)));
   }
@@ -232,7 +229,6 @@ __global__ void __launch_bounds__(kThreads, 2)
     if (team_lane() == 0) fixed.squares[team_index()] = of_team;
   }
   __syncthreads();
-  stamp(context, 3);  // TUNE
 
   if (team_index() < share.teams) {
     visit_packed_quantised(segment.type, [&]<typename Format>(Format) {
@@ -247,9 +243,8 @@ __global__ void __launch_bounds__(kThreads, 2)
                             context);
     }
   }
-  stamp(context, 4);  // TUNE
+
   __syncthreads();
-  stamp(context, 5);  // TUNE
 
   if (team_index() * kTeamWidth >= share.strips * kTileRows) return;
   const RowPlan plan =
@@ -264,12 +259,11 @@ __global__ void __launch_bounds__(kThreads, 2)
   value += plan.addend;
   const float partner = shuffle_xor(value, matvec.gated ? kTileRows : 1);
   if (matvec.gated) {
-    value = evaluate(matvec.function, value) * partner;
+    value = gate(matvec.function, value) * partner;
   } else if (plan.turn.sine != 0 || plan.turn.cosine != 1) {
     value = value * plan.turn.cosine + (thread % 2 == 0 ? -partner : partner) * plan.turn.sine;
   }
   if (plan.address != nullptr) store_float(result_type, plan.address, value);
-  stamp(context, 6);  // TUNE
 }
 
 // Gives each next block to the segment whose blocks have most to read, up to whole waves of blocks.
@@ -321,11 +315,9 @@ void add_matvec(Launches& launches, const Matvec& matvec) {
   int rings_bytes = 0;
   for (SegmentBlocks& segment : segments) {
     const int ring_bytes = stages_for(segment.tile_bytes) * segment.tile_bytes;
-    segment.teams = std::clamp((budget - args.rings_offset) / ring_bytes, 1,
-                               tune("T_MV_TEAMS", kMaxStreamingTeams));
+    segment.teams = std::clamp((budget - args.rings_offset) / ring_bytes, 1, kMaxStreamingTeams);
     rings_bytes = std::max(rings_bytes, segment.teams * ring_bytes);
   }
-  args.prefetched_tiles = device.dependent_launch ? tune("T_MV_PREFETCH", 0) : 0;
   launches.add("matvec", matvec_kernel,
                in_half_of_each(device, {blocks, kThreads, args.rings_offset + rings_bytes}), args);
 }

@@ -20,8 +20,8 @@ struct Matvec {
     Destination destination;
   };
   static constexpr int kMaxSegments = 3;
-  /// The quantised activations must fit in shared memory.
-  static constexpr int kMaxColumns = 32768;
+  /// The quantised activations must fit in 64 KiB of shared memory, beside a ring of weights.
+  static constexpr int kMaxColumns = 29 * 1024;
 
   const float* input = nullptr;  ///< Aligned to 16 bytes, as is the weight.
   int columns = 0;

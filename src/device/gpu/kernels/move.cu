@@ -112,6 +112,13 @@ void add_move(Launches& launches, const char* name, MoveArguments args) {
                strided_geometry(args.units, kThreads, kThreads), args);
 }
 
+__global__ void __launch_bounds__(kThreads) zeros(OUTBOARD_ARGUMENTS Tensor to, Context context) {
+  begin_kernel(context);
+  for (int64_t element = grid_thread(); element < to.elements(); element += grid_threads()) {
+    write(to, to.row(element / to.columns()), static_cast<int>(element % to.columns()), 0);
+  }
+}
+
 constexpr int kBlocksPerWrite = 8;
 
 __global__ void __launch_bounds__(kThreads)
@@ -144,6 +151,10 @@ void add_copy(Launches& launches, const Tensor& from, const Tensor& to) {
 void add_copy_from_work(Launches& launches, uint64_t work_offset, const Layout& from,
                         const Tensor& to) {
   add_move(launches, "copy", {Tensor{from}, to, {}, Indexed::neither, true, work_offset});
+}
+
+void add_zeros(Launches& launches, const Tensor& to) {
+  launches.add("zeros", zeros, strided_geometry(to.elements(), kThreads, kThreads), to);
 }
 
 void add_get_rows(Launches& launches, const Tensor& table, const Tensor& ids, const Tensor& rows) {

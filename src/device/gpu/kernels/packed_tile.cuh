@@ -178,14 +178,14 @@ class LaneGroup {
     if constexpr (Format::kLowBits == 4 && Format::kHighBits == 0) {
       // An upper nibble stays where it is, and counts sixteenfold.
       const bool upper = index / 2 % 2 == 1;
-      const uint32_t biased = mask_and_set(low_[index / 4] >> (index % 2 * 8),
-                                           upper ? 0x00f000f0U : 0x000f000fU, 0x64006400U);
+      const uint32_t biased = mask_and_flip(low_[index / 4] >> (index % 2 * 8),
+                                            upper ? 0x00f000f0U : 0x000f000fU, 0x64006400U);
       const float unit = upper ? 1.0F / 16 : 1;
       return __hfma2(reinterpret_bits<__half2>(biased), __float2half2_rn(unit),
                      __float2half2_rn(-1024 * unit - kZero));
     } else {
-      const uint32_t codes = quad(index / 2) ^ (kSigned ? 0x80808080U : 0);
-      const uint32_t biased = __byte_perm(codes, 0x64646464U, index % 2 == 0 ? 0x4240 : 0x4341);
+      const uint32_t biased = mask_and_flip(quad(index / 2) >> (index % 2 * 8), 0x00ff00ffU,
+                                            kSigned ? 0x64806480U : 0x64006400U);
       return __hsub2(reinterpret_bits<__half2>(biased), __float2half2_rn(1024 + kZero));
     }
   }

@@ -41,12 +41,15 @@ OUTBOARD_DEVICE int dot4(uint32_t left, uint32_t right, int sum) {
   return __dp4a(static_cast<int>(left), static_cast<int>(right), sum);
 }
 
-/// (bits & mask) | set, in one instruction even when both are constants.
-OUTBOARD_DEVICE uint32_t mask_and_set(uint32_t bits, uint32_t mask, uint32_t set) {
+/// (bits & mask) ^ flip, in one instruction even when both are constants.
+OUTBOARD_DEVICE uint32_t mask_and_flip(uint32_t bits, uint32_t mask, uint32_t flip) {
   uint32_t result;
-  asm("lop3.b32 %0, %1, %2, %3, 0xea;" : "=r"(result) : "r"(bits), "r"(mask), "r"(set));
+  asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"(result) : "r"(bits), "r"(mask), "r"(flip));
   return result;
 }
+
+/// Orders this thread's accesses, and those that it has synchronised with, for the whole GPU.
+OUTBOARD_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
 
 /// Reads what another block of this kernel wrote, past the first-level cache.
 template <typename T>
@@ -133,21 +136,6 @@ OUTBOARD_DEVICE void prefetch_to_l2([[maybe_unused]] const void* global,
 #endif
 }
 
-// TUNE begin
-OUTBOARD_DEVICE void stamp(const Context& context, int i) {
-  if (context.start_time != nullptr && threadIdx.x == 0 && blockIdx.x < 256) {
-    uint64_t t;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t)::"memory");
-    if (i == 7) {
-      uint32_t s;
-      asm volatile("mov.u32 %0, %%smid;" : "=r"(s));
-      t = s;
-    }
-    context.stamps[blockIdx.x * 8 + i] = t;
-  }
-}
-// TUNE end
-
 /// Lets the next kernel start as far as its own await_inputs.
 OUTBOARD_DEVICE void release_next_kernel() {
 #if __CUDA_ARCH__ >= 900
@@ -159,12 +147,9 @@ OUTBOARD_DEVICE void release_next_kernel() {
 /// weights. For that reason no pointer in a kernel is __restrict__: loads could move above the
 /// wait.
 OUTBOARD_DEVICE void await_inputs(const Context& context) {
-  stamp(context, 7);  // TUNE
-  stamp(context, 1);  // TUNE
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
-  stamp(context, 2);  // TUNE
   if (context.start_time != nullptr && blockIdx.x == 0 && threadIdx.x == 0) {
     uint64_t nanoseconds;
     asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));

@@ -51,9 +51,9 @@ OUTBOARD_DEVICE T reduce_block(T value, Combine combine, T neutral) {
 /// Counts one of `parts` as done. True for the last, which then sees the others' writes. The
 /// caller has synchronised the threads of its part, and one of them calls this.
 OUTBOARD_DEVICE bool arrive_last(unsigned* counter, int parts) {
-  __threadfence();
+  fence_device();
   const bool last = atomicInc(counter, parts - 1) == static_cast<unsigned>(parts - 1);
-  if (last) __threadfence();
+  if (last) fence_device();
   return last;
 }
 

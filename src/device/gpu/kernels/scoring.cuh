@@ -16,7 +16,7 @@ OUTBOARD_DEVICE float relative_weight(float score, float peak) {
   return score == -kInfinity ? 0 : __expf(score - peak);
 }
 
-OUTBOARD_DEVICE float inverse_total(float total) { return total == 0 ? 0 : 1 / total; }
+OUTBOARD_DEVICE float inverse_total(float total) { return total == 0 ? 0 : __fdividef(1, total); }
 
 OUTBOARD_DEVICE float sink_of(const Scoring& scoring, int head) {
   return scoring.sinks != nullptr ? scoring.sinks[head] : -kInfinity;

@@ -51,4 +51,8 @@ OUTBOARD_DEVICE uint32_t f16_pair(float first, float second) {
   return reinterpret_bits<uint32_t>(__floats2half2_rn(first, second));
 }
 
+OUTBOARD_DEVICE float2 float_pair(uint32_t f16_pair) {
+  return __half22float2(reinterpret_bits<__half2>(f16_pair));
+}
+
 }  // namespace outboard::gpu

@@ -58,7 +58,8 @@ bool is_adjacent_rotation(const Candidate& candidate) {
 
 bool is_gate(const Candidate& candidate) {
   const auto ends_in_sum = [&](const std::vector<StepNode>& branch) {
-    return candidate.node_of(branch.back()).op != Op::rope;
+    const Op last = candidate.node_of(branch.back()).op;
+    return last == Op::matmul || last == Op::add;
   };
   const auto type_of = [&](int branch) {
     return candidate.graph.input(candidate.node_of(candidate.step.branches[branch][0]), 0)

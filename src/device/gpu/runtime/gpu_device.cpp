@@ -10,8 +10,12 @@
 namespace outboard::gpu {
 namespace {
 
-// What most gaming cards give a block.
-constexpr int kPortableSharedBytes = 99 * 1024;
+// With OUTBOARD_GPU_PORTABLE: the 99 KiB that most gaming cards give a block, or if the variable is
+// 64, the 64 KiB that Turing does.
+int portable_shared_bytes() {
+  const char* value = std::getenv("OUTBOARD_GPU_PORTABLE");
+  return (value != nullptr && std::string_view(value) == "64" ? 64 : 99) * 1024;
+}
 
 cudaDeviceProp properties_of(int index) {
   cudaDeviceProp properties{};
@@ -41,9 +45,9 @@ Capabilities capabilities_of(int index) {
                             static_cast<int>(properties.sharedMemPerBlockOptin)};
   if (environment_flag("OUTBOARD_GPU_PORTABLE") || compiled_generation(capabilities) < 90) {
     capabilities.block_shared_bytes =
-        std::min(capabilities.block_shared_bytes, kPortableSharedBytes);
+        std::min(capabilities.block_shared_bytes, portable_shared_bytes());
   } else {
-    capabilities.dependent_launch = tune("T_PDL", 1) != 0;
+    capabilities.dependent_launch = true;
     capabilities.warpgroup_mma = generation == 90;
   }
   return capabilities;
@@ -116,6 +120,10 @@ void GpuDevice::admit(const Launches& launches) {
   const std::lock_guard lock(admitted_mutex_);
   for (const Launch& launch : launches.list()) {
     require(launch.geometry.blocks <= INT32_MAX, "a {} is too large for one launch", launch.name);
+    if (launch.geometry.shared_bytes > capabilities_.block_shared_bytes) {
+      fail(ErrorCode::unsupported, "a {} needs {} bytes of shared memory, and {} has {}",
+           launch.name, launch.geometry.shared_bytes, info_.name, capabilities_.block_shared_bytes);
+    }
     if (admitted_.contains(launch.kernel)) continue;
     cudaFuncAttributes attributes{};
     check(cudaFuncGetAttributes(&attributes, launch.kernel), "to load a kernel");

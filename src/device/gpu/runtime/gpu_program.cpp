@@ -15,8 +15,6 @@ GpuProgram::GpuProgram(GpuStream& stream, GpuDevice& device, Launches launches)
     add_small_writes(launches_, {.count = 1});
     device.admit(launches_);
     start_times_ = device.allocate(launches_.list().size() * sizeof(uint64_t));
-    start_times_ = device.allocate((4096 + launches_.list().size() * 2048) * 8);      // TUNE
-    stream.fill(start_times_.get(), (4096 + launches_.list().size() * 2048) * 8, 0);  // TUNE
   }
 }
 
@@ -85,31 +83,6 @@ void GpuProgram::log_profile() {
     report += fmt::format("\n  {}: {:>3} x {:8.2f} us = {:9.1f} us", kernel, total.count,
                           total.microseconds / total.count, total.microseconds);
   }
-  // TUNE begin
-  std::vector<uint64_t> st(list.size() * 2048);
-  next = reinterpret_cast<std::byte*>(st.data());
-  stream_.download(
-      start_times_.get() + 4096 * 8, st.size() * 8,
-      [&](std::span<const std::byte> piece) { next = std::ranges::copy(piece, next).out; });
-  if (const int n = tune("T_TRACE", 0)) report = "";
-  for (size_t i = list.size() / 2, n = tune("T_TRACE", 0); n > 0; --n, ++i) {
-    report += fmt::format("\n{:<10.10} {:.1f}", list[i].name, (starts[i + 1] - starts[i]) / 1e3);
-    const int blocks = std::min<int64_t>(list[i].geometry.blocks, 256);
-    std::map<uint64_t, int> sms;
-    int most = 0;
-    for (int b = 0; b < blocks; ++b) most = std::max(most, ++sms[st[i * 2048 + b * 8 + 7]]);
-    report += fmt::format(" sm{}x{}", sms.size(), most);
-    for (int k = 0; k < 7; ++k) {
-      std::vector<double> v;
-      for (int b = 0; b < blocks; ++b)
-        if (auto t = st[i * 2048 + b * 8 + k]; t + 100000 > starts[i])
-          v.push_back((int64_t)(t - starts[i]) / 1e3);
-      std::ranges::sort(v);
-      if (!v.empty())
-        report += fmt::format(" |{}: {:.1f} {:.1f} {:.1f}", k, v[0], v[v.size() / 2], v.back());
-    }
-  }
-  // TUNE end
   log::info("{} kernels in {:.1f} us{}", list.size() - 1,
             static_cast<double>(starts.back() - starts.front()) / 1000, report);
 }

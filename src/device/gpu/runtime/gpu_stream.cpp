@@ -177,7 +177,6 @@ void GpuStream::launch_once(const Launches& launches) {
 void GpuStream::launch(const Launches& launches, std::byte* work, uint64_t* start_times) {
   Context context{work, reinterpret_cast<unsigned*>(counters_.get()),
                   static_cast<int*>(index_fault_.get()), start_times};
-  context.stamps = start_times + 4096;  // TUNE
   cudaLaunchAttribute early_start{};
   early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   early_start.val.programmaticStreamSerializationAllowed = 1;
@@ -192,7 +191,6 @@ void GpuStream::launch(const Launches& launches, std::byte* work, uint64_t* star
     std::array<void*, 2> arguments = {const_cast<std::byte*>(launch.arguments.data()), &context};
     check(cudaLaunchKernelExC(&config, launch.kernel, arguments.data()), "to launch a kernel");
     if (context.start_time != nullptr) ++context.start_time;
-    context.stamps += 2048;  // TUNE
   }
 }
 

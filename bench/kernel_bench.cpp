@@ -1,0 +1,255 @@
+// Device time of single products and of whole transformer layers, without llama.cpp or a link.
+//
+//     kernel_bench --benchmark_filter=product/q4_k        (OUTBOARD_DEVICE chooses the device)
+//
+// Each graph goes through enough different weights that none stays in the cache.
+#include <benchmark/benchmark.h>
+
+#include <cstdlib>
+#include <map>
+#include <random>
+#include <tuple>
+
+#include "device/local_devices.h"
+#include "graph/builder.h"
+#include "runtime/local_workspace.h"
+#include "tensor/blocks/formats.h"
+#include "tensor/convert.h"
+
+namespace outboard {
+namespace {
+
+constexpr int64_t kWidth = 4096;
+constexpr int64_t kHidden = 14336;
+constexpr int64_t kHeadSize = 128;
+constexpr int64_t kHeads = 32;
+constexpr int64_t kKvHeads = 8;
+constexpr int kProducts = 16;
+constexpr int kLayers = 8;
+
+Workspace& workspace() {
+  static auto* const instance = [] {
+    const char* name = std::getenv("OUTBOARD_DEVICE");
+    auto device = open_local_device(name != nullptr ? name : "auto").device;
+    fmt::print(stderr, "on {}\n", device->info().summary());
+    return new LocalWorkspace(std::make_shared<MemoryPool>(std::move(device)));
+  }();
+  return *instance;
+}
+
+// Random codes under small scales, or floats between -1 and 1. Zeros would run unduly fast.
+std::vector<std::byte> random_bytes(const Layout& layout) {
+  constexpr int64_t kFreshElements = 1 << 18;
+  std::mt19937 random(1);
+  std::vector<std::byte> fresh(Layout::dense(layout.type, {kFreshElements, 1, 1, 1}).span_bytes());
+  for (std::byte& byte : fresh) byte = static_cast<std::byte>(random());
+  const bool quantised = visit_format(BlockFormats{}, layout.type, [&]<typename Format>(Format) {
+    for (size_t block = 0; block < fresh.size(); block += Format::kBytes) {
+      for (int at = 0; at < Format::kHeaderBytes; at += 2) {
+        store(&fresh[block + Format::kHeaderOffset + at],
+              static_cast<uint16_t>(0x200 + random() % 256));
+      }
+    }
+  });
+  if (!quantised) {
+    std::vector<float> values(kFreshElements);
+    for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random);
+    encode_row(layout.type, values, fresh.data());
+  }
+  std::vector<std::byte> bytes;
+  const auto size = static_cast<size_t>(layout.span_bytes());
+  bytes.reserve(size + fresh.size());
+  while (bytes.size() < size) bytes.insert(bytes.end(), fresh.begin(), fresh.end());
+  bytes.resize(size);
+  return bytes;
+}
+
+// A graph under construction, and the buffers that it uses.
+class Scene {
+ public:
+  Scene() = default;
+  Scene(const Scene&) = delete;
+  Scene& operator=(const Scene&) = delete;
+  ~Scene() {
+    for (const BufferId buffer : buffers_) workspace().free(buffer);
+  }
+
+  GraphBuilder* operator->() { return &builder_; }
+
+  ValueId data(const Layout& layout, std::span<const std::byte> bytes) {
+    buffers_.push_back(workspace().allocate(bytes.size()));
+    workspace().write({buffers_.back(), 0, bytes.size()}, bytes);
+    return builder_.view(buffers_.back(), 0, layout);
+  }
+
+  ValueId random(Type type, const Shape& shape) {
+    return data(Layout::dense(type, shape), random_bytes(Layout::dense(type, shape)));
+  }
+
+  // Uploaded once for all benchmarks; `copy` tells apart weights of one shape.
+  ValueId weight(Type type, int64_t columns, int64_t rows, int copy) {
+    static std::map<std::tuple<Type, int64_t, int64_t, int>, BufferId> uploaded;
+    const Layout layout = Layout::dense(type, {columns, rows, 1, 1});
+    BufferId& buffer = uploaded[{type, columns, rows, copy}];
+    if (buffer == 0) {
+      const std::vector<std::byte> bytes = random_bytes(layout);
+      buffer = workspace().allocate(bytes.size());
+      workspace().write_weight({buffer, 0, bytes.size()}, bytes);
+    }
+    if (rows > 1) {
+      weight_bytes_ += static_cast<double>(layout.span_bytes());
+      weight_elements_ += static_cast<double>(layout.elements());
+    }
+    return builder_.view(buffer, 0, layout);
+  }
+
+  // Reports the time of one of the graph's `repeats` equal parts.
+  void measure(benchmark::State& state, int repeats, int64_t tokens) {
+    const PlanId plan = workspace().prepare(builder_.finish());
+    for (int i = 0; i < 3; ++i) workspace().run(plan);  // Direct, recorded, replayed.
+    double total_seconds = 0;
+    while (state.KeepRunning()) {
+      workspace().run(plan);  // Keeps the device busy while the timed run is queued.
+      const FenceId start = workspace().fence();
+      workspace().run(plan);
+      const double seconds = workspace().seconds_between(start, workspace().fence());
+      state.SetIterationTime(seconds / repeats);
+      total_seconds += seconds;
+    }
+    const double runs_per_second = static_cast<double>(state.iterations()) / total_seconds;
+    state.SetLabel(
+        fmt::format("{:5.2f} TB/s {:4.0f} TFLOP/s", weight_bytes_ * runs_per_second / 1e12,
+                    2 * weight_elements_ * static_cast<double>(tokens) * runs_per_second / 1e12));
+  }
+
+ private:
+  GraphBuilder builder_;
+  std::vector<BufferId> buffers_;
+  double weight_bytes_ = 0;
+  double weight_elements_ = 0;
+};
+
+void product(benchmark::State& state, Type type) {
+  const int64_t tokens = state.range(0);
+  Scene scene;
+  const ValueId result = scene.random(Type::f32, {kHidden, tokens, 1, 1});
+  for (int i = 0; i < kProducts; ++i) {
+    // One destination keeps the products in separate launches.
+    scene->apply_into(
+        result, Op::matmul,
+        {scene.weight(type, kWidth, kHidden, i), scene.random(Type::f32, {kWidth, tokens, 1, 1})});
+  }
+  scene.measure(state, kProducts, tokens);
+}
+
+// A batch of `streams` sequences, each of which adds `tokens` tokens at the end of its `cells`.
+struct Batch {
+  int64_t tokens;
+  int64_t cells;
+  int64_t streams;
+  ValueId positions = kNoValue;
+  ValueId mask = kNoValue;
+
+  int64_t rows() const { return tokens * streams; }
+};
+
+void add_inputs(Scene& scene, Batch& batch) {
+  std::vector<int32_t> positions;
+  std::vector<uint16_t> mask;
+  for (int64_t row = 0; row < batch.rows(); ++row) {
+    const int64_t own_cell = batch.cells - batch.tokens + row % batch.tokens;
+    positions.push_back(static_cast<int32_t>(row / batch.tokens * batch.cells + own_cell));
+    for (int64_t cell = 0; cell < batch.cells; ++cell)
+      mask.push_back(float_to_f16(cell <= own_cell ? 0 : -INFINITY));
+  }
+  batch.positions = scene.data(Layout::dense(Type::i32, {batch.rows(), 1, 1, 1}),
+                               std::as_bytes(std::span(positions)));
+  batch.mask = scene.data(Layout::dense(Type::f16, {batch.cells, batch.tokens, 1, batch.streams}),
+                          std::as_bytes(std::span(mask)));
+}
+
+// A layer of Llama 3 8B as llama.cpp builds it. In Q4_K_M every other layer keeps some in `fine`.
+ValueId add_layer(Scene& scene, const Batch& batch, ValueId x, Type type, Type fine, int layer) {
+  const auto times = [&](ValueId input, Type weight_type, int64_t rows, int which) {
+    const ValueId weight =
+        scene.weight(weight_type, scene->layout(input).columns(), rows, 2 * layer + which);
+    return scene->apply(Op::matmul, {weight, input});
+  };
+  const auto normalise = [&](ValueId input, int which) {
+    const ValueId normal =
+        scene->apply(Op::rms_norm, {input}, Parameters::of(NormParameters{1e-5F}));
+    return scene->apply(Op::multiply,
+                        {normal, scene.weight(Type::f32, kWidth, 1, 2 * layer + which)});
+  };
+  const auto rotate = [&](ValueId input, int64_t heads) {
+    return scene->apply(
+        Op::rope, {scene->reshape(input, {kHeadSize, heads, batch.rows(), 1}), batch.positions},
+        Parameters::of(RopeParameters{kHeadSize}));
+  };
+  const auto by_head = [&](ValueId input, int64_t heads, int64_t length) {
+    return scene->permute(scene->reshape(input, {kHeadSize, heads, length, batch.streams}),
+                          {0, 2, 1, 3});
+  };
+  const auto remember = [&](ValueId input) {
+    const ValueId cache =
+        scene.random(Type::f16, {kHeadSize * kKvHeads, batch.cells * batch.streams, 1, 1});
+    scene->apply_into(
+        cache, Op::set_rows,
+        {scene->reshape(input, {kHeadSize * kKvHeads, batch.rows(), 1, 1}), batch.positions});
+    return by_head(cache, kKvHeads, batch.cells);
+  };
+  const Type mixed = layer % 2 == 0 ? fine : type;
+
+  const ValueId normal = normalise(x, 0);
+  const ValueId q = by_head(rotate(times(normal, type, kWidth, 0), kHeads), kHeads, batch.tokens);
+  const ValueId k = remember(rotate(times(normal, type, kHeadSize * kKvHeads, 0), kKvHeads));
+  const ValueId v = remember(times(normal, mixed, kHeadSize * kKvHeads, 1));
+  const ValueId heads =
+      scene->apply(Op::attention, {q, k, v, batch.mask}, Parameters::of(SoftmaxParameters{0.088F}));
+  x = scene->apply(
+      Op::add, {times(scene->reshape(heads, {kWidth, batch.rows(), 1, 1}), type, kWidth, 1), x});
+
+  const ValueId fed = normalise(x, 1);
+  const ValueId hidden =
+      scene->apply(Op::gated, {times(fed, type, kHidden, 0), times(fed, type, kHidden, 1)},
+                   Parameters::of(FunctionParameters{Function::silu}));
+  return scene->apply(Op::add, {times(hidden, mixed, kWidth, 0), x});
+}
+
+void layer(benchmark::State& state, Type type, Type fine) {
+  Batch batch{state.range(0), state.range(1), state.range(2)};
+  Scene scene;
+  add_inputs(scene, batch);
+  ValueId x = scene.random(Type::f32, {kWidth, batch.rows(), 1, 1});
+  for (int index = 0; index < kLayers; ++index) x = add_layer(scene, batch, x, type, fine, index);
+  scene.measure(state, kLayers, batch.rows());
+}
+
+void timed_on_device(benchmark::internal::Benchmark* family) {
+  family->UseManualTime()->Unit(benchmark::kMicrosecond)->Iterations(10);
+}
+
+void product_sizes(benchmark::internal::Benchmark* family) {
+  timed_on_device(family->ArgsProduct({{1, 4, 16, 64, 512, 2048}}));
+}
+
+// Tokens, cells, streams.
+void layer_sizes(benchmark::internal::Benchmark* family) {
+  timed_on_device(family->Args({1, 256, 1})
+                      ->Args({1, 8448, 1})
+                      ->Args({1, 256, 16})
+                      ->Args({512, 512, 1})
+                      ->Args({512, 8704, 1}));
+}
+
+BENCHMARK_CAPTURE(product, q4_k, Type::q4_k)->Apply(product_sizes);
+BENCHMARK_CAPTURE(product, q6_k, Type::q6_k)->Apply(product_sizes);
+BENCHMARK_CAPTURE(product, q8_0, Type::q8_0)->Apply(product_sizes);
+BENCHMARK_CAPTURE(product, f16, Type::f16)->Apply(product_sizes);
+BENCHMARK_CAPTURE(layer, q4_k_m, Type::q4_k, Type::q6_k)->Apply(layer_sizes);
+BENCHMARK_CAPTURE(layer, q8_0, Type::q8_0, Type::q8_0)->Apply(layer_sizes);
+
+}  // namespace
+}  // namespace outboard
+
+BENCHMARK_MAIN();

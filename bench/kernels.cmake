@@ -1,0 +1,5 @@
+find_package(benchmark QUIET)
+if(benchmark_FOUND)
+  add_executable(kernel_bench kernel_bench.cpp)
+  target_link_libraries(kernel_bench PRIVATE outboard_runtime benchmark::benchmark)
+endif()

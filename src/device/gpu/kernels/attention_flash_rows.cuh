@@ -1,0 +1,170 @@
+// The arithmetic of flash attention: scores, the running softmax, and the sum of values.
+#pragma once
+
+#include "device/gpu/kernels/attention_flash_share.cuh"
+#include "device/gpu/kernels/reduce.cuh"
+#include "device/gpu/kernels/tensor_core.cuh"
+
+namespace outboard::gpu::flash {
+
+// Out of line: the kernel runs through its code once, so each instruction in it costs a fetch.
+static __device__ __noinline__ float2 read_any_mask_pair(const Tensor& mask, const std::byte* row,
+                                                         int cell, int cells) {
+  const auto at = [&](int i) {
+    return i >= cells ? -kInfinity : row != nullptr ? read(mask, row, i) : 0;
+  };
+  return {at(cell), at(cell + 1)};
+}
+
+static __device__ __noinline__ float capped_score(SoftmaxParameters softmax, float product) {
+  return scale_score(softmax, product);
+}
+
+// One team's 16 rows: lane 4g + t has rows g and g + 8, as in tensor_core.cuh.
+template <int kHead, int kCells>
+class TeamRows {
+ public:
+  using Scores = float[kCells / 8][4];
+
+  OUTBOARD_DEVICE TeamRows(const Attention& attention, RowIndex upper, RowIndex lower)
+      : scorers_{{attention.scoring, upper, static_cast<int>(attention.q.shape[2])},
+                 {attention.scoring, lower, static_cast<int>(attention.q.shape[2])}},
+        query_rows_{row_at(attention.q, upper), row_at(attention.q, lower)} {}
+
+  struct RawQueries {
+    float2 pairs[kHead / 4];
+  };
+
+  /// Loading and narrowing are apart, so that other loads can start in between.
+  OUTBOARD_DEVICE RawQueries load_queries() const {
+    RawQueries raw;
+#pragma unroll
+    for (int i = 0; i < kHead / 4; ++i) {
+      raw.pairs[i] =
+          load<float2>(query_rows_[i % 2] + (i / 2 * 8 + team_lane() % 4 * 2) * sizeof(float));
+    }
+    return raw;
+  }
+
+  OUTBOARD_DEVICE void set_queries(const RawQueries& raw) {
+#pragma unroll
+    for (int i = 0; i < kHead / 4; ++i)
+      queries_[i / 4][i % 4] = f16_pair(raw.pairs[i].x, raw.pairs[i].y);
+  }
+
+  OUTBOARD_DEVICE void load_masks(const FlashArguments& args, int first_cell, Scores& masks) const {
+    const auto cells = static_cast<int>(args.attention.k.shape[1]);
+    const auto for_each_pair = [&](const auto& read_pair) {
+#pragma unroll
+      for (int i = 0; i < kCells / 4; ++i) {
+        const float2 pair =
+            read_pair(scorers_[i % 2], first_cell + i / 2 * 8 + team_lane() % 4 * 2);
+        masks[i / 2][i % 2 * 2] = pair.x;
+        masks[i / 2][i % 2 * 2 + 1] = pair.y;
+      }
+    };
+    if (args.has_f16_mask_octets) {
+      for_each_pair([&](const RowScorer& scorer, int cell) {
+        const auto bits = load<uint32_t>(scorer.mask_row() + min(cell, cells - 2) * 2);
+        return float_pair(cell < cells ? bits : kMaskedPair);
+      });
+    } else {
+      for_each_pair([&](const RowScorer& scorer, int cell) {
+        return read_any_mask_pair(args.attention.scoring.mask, scorer.mask_row(), cell, cells);
+      });
+    }
+  }
+
+  OUTBOARD_DEVICE void score(const std::byte* keys, const SoftmaxParameters& softmax,
+                             Scores& scores) const {
+    const int lane = team_lane();
+#pragma unroll
+    for (int i = 0; i < kHead / 16; i += 2) {
+#pragma unroll
+      for (int part = 0; part < kCells / 8; ++part) {
+        const uint4 key = load_matrices(keys + (part * 8 + lane % 8) * cell_pitch(kHead) + i * 32 +
+                                        lane / 8 * 16);
+        mma(scores[part], queries_[i], key.x, key.y);
+        mma(scores[part], queries_[i + 1], key.z, key.w);
+      }
+    }
+    if (softmax.soft_cap == 0) {
+      for_each(scores, [&](float& value, int, int) { value *= softmax.scale; });
+    } else {
+      for_each(scores, [&](float& value, int, int) { value = capped_score(softmax, value); });
+    }
+  }
+
+  OUTBOARD_DEVICE void apply_masks(const Scores& masks, Scores& scores) const {
+    for_each(scores, [&](float& value, int part, int i) {
+      value = add_mask(value, scorers_[i / 2].slope(), masks[part][i]);
+    });
+  }
+
+  OUTBOARD_DEVICE void accumulate(const std::byte* values, Scores& scores) {
+    float peaks[2] = {peaks_[0], peaks_[1]};
+    for_each(scores, [&](float value, int, int i) { peaks[i / 2] = fmaxf(peaks[i / 2], value); });
+    float decays[2];
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      const float peak = reduce_lanes<4>(peaks[row], Max{});
+      decays[row] = relative_weight(peaks_[row], peak);
+      totals_[row] *= decays[row];
+      peaks_[row] = peak;
+      peaks[row] = peak == -kInfinity ? 0 : peak;
+    }
+    for_each(scores, [&](float& value, int, int i) {
+      value = __expf(value - peaks[i / 2]);
+      totals_[i / 2] += value;
+    });
+    for_each(sums_, [&](float& sum, int, int i) { sum *= decays[i / 2]; });
+
+    const int lane = team_lane();
+#pragma unroll
+    for (int part = 0; part < kCells / 8; part += 2) {
+      const uint32_t weights[4] = {f16_pair(scores[part][0], scores[part][1]),
+                                   f16_pair(scores[part][2], scores[part][3]),
+                                   f16_pair(scores[part + 1][0], scores[part + 1][1]),
+                                   f16_pair(scores[part + 1][2], scores[part + 1][3])};
+#pragma unroll
+      for (int i = 0; i < kHead / 8; i += 2) {
+        const uint4 value = load_transposed_matrices(
+            values + (part * 8 + lane % 16) * cell_pitch(kHead) + (i + lane / 16) * 16);
+        mma(sums_[i], weights, value.x, value.y);
+        mma(sums_[i + 1], weights, value.z, value.w);
+      }
+    }
+  }
+
+  /// Rows of `sums` are kHead + 8 floats apart.
+  OUTBOARD_DEVICE void store_parts(float2* statistics, float* sums, int rows) const {
+#pragma unroll
+    for (int lower = 0; lower < 2; ++lower) {
+      const int row = team_lane() / 4 + 8 * lower;
+      const float total = reduce_lanes<4>(totals_[lower], Sum{});
+      if (row >= rows) continue;
+      if (team_lane() % 4 == 0) statistics[row] = {peaks_[lower], total};
+#pragma unroll
+      for (int i = 0; i < kHead / 8; ++i) {
+        store(sums + row * (kHead + 8) + i * 8 + team_lane() % 4 * 2,
+              float2{sums_[i][2 * lower], sums_[i][2 * lower + 1]});
+      }
+    }
+  }
+
+ private:
+  template <int kParts, typename Visitor>
+  static OUTBOARD_DEVICE void for_each(float (&matrix)[kParts][4], const Visitor& visit) {
+#pragma unroll
+    for (int i = 0; i < kParts * 4; ++i) visit(matrix[i / 4][i % 4], i / 4, i % 4);
+  }
+
+  RowScorer scorers_[2];
+  const std::byte* query_rows_[2];
+  uint32_t queries_[kHead / 16][4];
+  float peaks_[2] = {-kInfinity, -kInfinity};
+  float totals_[2] = {};
+  float sums_[kHead / 8][4] = {};
+};
+
+}  // namespace outboard::gpu::flash
