@@ -20,6 +20,8 @@ enum class Op : uint16_t {
   /// (rows [w, n, a, b], ids [n, a, b] repeating in a and b) into a table [w, r, a, b], whose other
   /// rows stay as they are. Ids must differ.
   set_rows = 3,
+  /// (x), PadParameters: x with zeros around it
+  pad = 4,
 
   /// (a, b repeating)
   add = 16,
@@ -81,6 +83,14 @@ inline constexpr uint32_t kFunctionCount = 18;
 
 struct FunctionParameters {
   Function function;
+};
+
+struct PadParameters {
+  struct Margins {
+    uint32_t before;
+    uint32_t after;
+  };
+  std::array<Margins, 4> axes;
 };
 
 /// x * factor + bias

@@ -90,6 +90,16 @@ Shape set_rows_rule(const Signature& signature) {
 
 Shape same_shape_rule(const Signature& signature) { return float_input(signature, 0).shape; }
 
+Shape pad_rule(const Signature& signature) {
+  const Layout& x = float_input(signature, 0);
+  require(!x.empty(), "there is nothing to pad");
+  const auto pad = signature.parameters.as<PadParameters>();
+  Shape shape = x.shape;
+  for (int axis = 0; axis < kRank; ++axis)
+    shape[axis] += int64_t{pad.axes[axis].before} + pad.axes[axis].after;
+  return shape;
+}
+
 Shape binary_rule(const Signature& signature) {
   const Layout& left = float_input(signature, 0);
   const Layout& right = float_input(signature, 1);
@@ -194,6 +204,7 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::copy, "copy", 1, 1, 0, true, copy_rule},
     {Op::get_rows, "get_rows", 2, 2, 0, false, get_rows_rule},
     {Op::set_rows, "set_rows", 2, 2, 0, false, set_rows_rule},
+    {Op::pad, "pad", 1, 1, sizeof(PadParameters), false, pad_rule},
     {Op::add, "add", 2, 2, 0, true, binary_rule},
     {Op::subtract, "subtract", 2, 2, 0, true, binary_rule},
     {Op::multiply, "multiply", 2, 2, 0, true, binary_rule},

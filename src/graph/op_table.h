@@ -22,7 +22,7 @@ struct OpInfo {
   int required_inputs;
   int inputs;
   size_t parameter_bytes;
-  /// Every kernel is right when the output is the very same view as an input.
+  /// Every kernel is right when the output is the very same view as a required input.
   bool in_place;
   /// Returns the result's shape, or throws with the reason why there is none.
   Shape (*rule)(const Signature&);

@@ -54,6 +54,8 @@ TEST_F(Reference, MovesRows) {
   EXPECT_THAT(run(Op::copy, {scene.permute(given(dims(3, 2), six), {1, 0, 2, 3})}),
               near({1, 4, 2, 5, 3, 6}));
   EXPECT_THAT(run(Op::get_rows, {given(dims(2, 3), six), whole({2, 0})}), near({5, 6, 1, 2}));
+  const Parameters margins = Parameters::of(PadParameters{{{{1, 0}, {0, 1}}}});
+  EXPECT_THAT(run(Op::pad, {given(dims(2), {1, 2})}, margins), near({0, 1, 2, 0, 0, 0}));
   const ValueId table = given(dims(2, 3), six);
   scene.apply_into(table, Op::set_rows, {given(dims(2, 2), {7, 8, 9, 10}), whole({2, 0})});
   EXPECT_THAT(result_of(table), near({9, 10, 3, 4, 7, 8}));

@@ -92,6 +92,22 @@ void add_special_copies(Cases& cases) {
                    }});
 }
 
+void add_pads(Cases& cases) {
+  const std::array<PadParameters, 3> pads = {
+      {{{{{0, 0}, {0, 249}}}}, {{{{3, 1}, {2, 0}, {1, 1}, {0, 2}}}}, {}}};
+  for (size_t i = 0; i < pads.size(); ++i) {
+    for (const Form form : kForms) {
+      for (const Type type : {Type::f32, Type::f16}) {
+        cases.push_back({"pad", fmt::format("margins {}, {} {}", i, name_of(form), name_of(type)),
+                         [=](Scene& scene) {
+                           scene.store(Op::pad, {scene.input(type, dims(33, 7, 3, 2), form)},
+                                       Parameters::of(pads[i]), type, form);
+                         }});
+      }
+    }
+  }
+}
+
 struct RowsCase {
   Side table;
   int64_t count;
@@ -170,6 +186,7 @@ void add_rows_cases(Cases& cases, void (*add)(Cases&, const RowsCase&),
 void add_move_cases(Cases& cases) {
   add_copies(cases);
   add_special_copies(cases);
+  add_pads(cases);
   add_rows_cases(cases, add_get_rows, real_types());
   add_rows_cases(cases, add_set_rows, encodable_types());
   add_get_rows(cases, {{Type::i32, dims(19, 7, 2)}, 9, Type::i32});

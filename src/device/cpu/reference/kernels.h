@@ -12,6 +12,7 @@ namespace outboard::cpu::reference {
 void copy(const Call& call);
 bool get_rows(const Call& call);
 bool set_rows(const Call& call);
+void pad(const Call& call);
 void elementwise(const Call& call);
 void norm(const Call& call);
 void rope(const Call& call);

@@ -80,6 +80,17 @@ void copy_elements(const Tensor& from, const Tensor& to) {
 
 void copy(const Call& call) { copy_elements(call.inputs[0], call.output); }
 
+void pad(const Call& call) {
+  const auto margins = call.parameters.as<PadParameters>().axes;
+  const std::vector<float> zeros(call.output.columns());
+  for_each_row(call.output, [&](RowIndex at) { write_row(call.output, at, zeros); });
+  Tensor inside = call.output;
+  inside.shape = call.inputs[0].shape;
+  for (int axis = 0; axis < kRank; ++axis)
+    inside.data += margins[axis].before * inside.strides[axis];
+  for_each_row(inside, [&](RowIndex at) { write_row(inside, at, read_row(call.inputs[0], at)); });
+}
+
 bool get_rows(const Call& call) {
   const Tensor& table = call.inputs[0];
   bool in_range = true;

@@ -9,6 +9,7 @@ bool run(const Call& call) {
     case Op::get_rows: return get_rows(call);
     case Op::set_rows: return set_rows(call);
     case Op::copy: copy(call); break;
+    case Op::pad: pad(call); break;
     case Op::add:
     case Op::subtract:
     case Op::multiply:

@@ -22,12 +22,23 @@ void lower_attention(const Call& call, Launches& launches) {
   }
 }
 
+void lower_pad(const Call& call, Launches& launches) {
+  const auto margins = call.parameters.as<PadParameters>().axes;
+  Tensor inside = call.output;
+  inside.shape = call.inputs[0].shape;
+  for (int axis = 0; axis < kRank; ++axis)
+    inside.data += margins.at(axis).before * inside.strides.at(axis);
+  add_zeros(launches, call.output);
+  add_copy(launches, call.inputs[0], inside);
+}
+
 void lower_lone(const BoundStep& step, Launches& launches) {
   const Call& call = step.branches[0][0];
   switch (call.op) {
     case Op::copy: add_copy(launches, call.inputs[0], call.output); break;
     case Op::get_rows: add_get_rows(launches, call.inputs[0], call.inputs[1], call.output); break;
     case Op::set_rows: add_set_rows(launches, call.inputs[0], call.inputs[1], call.output); break;
+    case Op::pad: lower_pad(call, launches); break;
     case Op::add:
     case Op::subtract:
     case Op::multiply:
