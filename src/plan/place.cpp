@@ -88,6 +88,18 @@ void for_each_stored(const Graph& graph, const Step& step, const Visitor& visit)
   });
 }
 
+// For a lone in-place operation between two whole temporaries that lie alike: its input and output.
+std::optional<std::pair<uint32_t, uint32_t>> in_place_pair(const Graph& graph, const Step& step) {
+  const Node& node = graph.nodes[step.branches[0][0].index];
+  if (step.pattern != kUnfused || !op_info(node.op).in_place) return std::nullopt;
+  const Value& from = graph.input(node, 0);
+  const Value& to = graph.output(node);
+  const bool alike = from.storage == Storage::temporary && to.storage == Storage::temporary &&
+                     from.offset == to.offset && from.layout == to.layout &&
+                     graph.temporaries[from.handle] == graph.temporaries[to.handle];
+  return alike ? std::optional(std::pair(from.handle, to.handle)) : std::nullopt;
+}
+
 }  // namespace
 
 Placement place(const Graph& graph, std::span<const Step> steps) {
@@ -101,6 +113,12 @@ Placement place(const Graph& graph, std::span<const Step> steps) {
   Arena arena;
   std::vector<uint64_t> offsets(graph.temporaries.size(), kNeverStored);
   for (const Step& step : steps) {
+    if (const auto pair = in_place_pair(graph, step); pair && uses_left[pair->first] == 1 &&
+                                                      offsets[pair->first] != kNeverStored &&
+                                                      offsets[pair->second] == kNeverStored) {
+      offsets[pair->second] = offsets[pair->first];
+      ++uses_left[pair->first];  // Its bytes now belong to the output, which gives them back.
+    }
     for_each_stored(graph, step, [&](uint32_t temporary) {
       if (offsets[temporary] == kNeverStored) offsets[temporary] = arena.take(size(temporary));
     });

@@ -15,7 +15,8 @@ struct Placement {
   uint64_t bytes = 0;
 };
 
-/// Two temporaries share bytes only if the last step to use one comes before the other's first.
+/// Two temporaries share bytes only if the last step to use one comes before the other's first, or
+/// is an unfused in-place operation from the one to the other.
 Placement place(const Graph& graph, std::span<const Step> steps);
 
 }  // namespace outboard

@@ -13,9 +13,12 @@ bool does_nothing(const Graph& graph, const Node& node) {
 
 // Kernels read and write at once, so an input that the output would disturb is copied first.
 void protect_inputs(Graph& graph, Node& node) {
-  for (ValueId& input : node.inputs) {
+  const OpInfo& info = op_info(node.op);
+  for (int index = 0; index < kMaxInputs; ++index) {
+    ValueId& input = node.inputs[index];
     if (input == kNoValue || !overlaps(graph.values[input], graph.output(node))) continue;
-    if (op_info(node.op).in_place && graph.values[input] == graph.output(node)) continue;
+    const bool same_view = graph.values[input] == graph.output(node);
+    if (same_view && info.in_place && index < info.required_inputs) continue;
     const Layout layout = graph.values[input].layout;
     Node copy{.op = Op::copy, .output = graph.add_temporary(layout.type, layout.shape)};
     copy.inputs[0] = std::exchange(input, copy.output);

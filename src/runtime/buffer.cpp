@@ -40,7 +40,7 @@ Weight* Buffer::weight_at(uint64_t offset, uint64_t bytes) {
 }
 
 void Buffer::write_weight(uint64_t offset, uint64_t bytes, const ByteSource& source) {
-  if (is_too_fragmented()) {
+  if (!can_hold_weight(offset, bytes)) {
     stream_.upload(for_writing(offset, bytes), bytes, source);
     return;
   }
@@ -55,7 +55,7 @@ void Buffer::write_weight(uint64_t offset, uint64_t bytes, const ByteSource& sou
 }
 
 void Buffer::mark_weight(uint64_t offset, uint64_t bytes) {
-  if (weight_at(offset, bytes) != nullptr || is_too_fragmented()) return;
+  if (weight_at(offset, bytes) != nullptr || !can_hold_weight(offset, bytes)) return;
   install_weight(offset, bytes, ordinary_copy(offset, bytes).memory);
 }
 
@@ -117,6 +117,19 @@ const Buffer::Extents::value_type* Buffer::containing(uint64_t offset, uint64_t 
 // size.
 bool Buffer::is_too_fragmented() const { return extents_.size() > 16 + size_ / 1024; }
 
+// A weight is only a hint, so one that the quota cannot carve out stays ordinary memory.
+bool Buffer::can_hold_weight(uint64_t offset, uint64_t bytes) {
+  if (is_too_fragmented()) return false;
+  for (auto it = first_ending_after(offset); it != extents_.end() && it->first < offset + bytes;
+       ++it) {
+    Allocation* allocation = it->second.allocation.get();
+    if (allocation == nullptr || allocation->while_split) continue;
+    allocation->while_split = pool_.try_reserve(allocation->bytes);
+    if (!allocation->while_split) return false;
+  }
+  return true;
+}
+
 Buffer::Extent Buffer::ordinary_copy(uint64_t offset, uint64_t bytes) {
   Memory memory = allocate_congruent(pool_.device(), offset, bytes);
   try {
@@ -137,7 +150,7 @@ void Buffer::install_weight(uint64_t offset, uint64_t bytes, Memory memory) {
   replace(offset, {bytes, std::make_shared<Weight>(pool_, std::move(memory), bytes)});
 }
 
-// No reservation covers the dead part of an allocation, so none is left more dead than alive.
+// No allocation is left more dead than alive.
 void Buffer::replace(uint64_t offset, const Extent& extent) {
   std::vector<std::shared_ptr<Allocation>> shrunk;
   const uint64_t end = offset + extent.bytes;

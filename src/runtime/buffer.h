@@ -40,6 +40,7 @@ class Buffer {
   struct Allocation {
     uint64_t bytes;
     uint64_t live_bytes;
+    Reservation while_split;  ///< Pays for the dead bytes, and for compacting the live ones.
   };
   struct Extent {
     uint64_t bytes = 0;
@@ -52,6 +53,7 @@ class Buffer {
   Extents::const_iterator first_ending_after(uint64_t offset) const;
   const Extents::value_type* containing(uint64_t offset, uint64_t bytes) const;
   bool is_too_fragmented() const;
+  bool can_hold_weight(uint64_t offset, uint64_t bytes);
   Extent ordinary_copy(uint64_t offset, uint64_t bytes);
   void install_weight(uint64_t offset, uint64_t bytes, Memory memory);
   void replace(uint64_t offset, const Extent& extent);

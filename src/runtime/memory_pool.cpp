@@ -27,17 +27,24 @@ uint64_t MemoryPool::available() const {
   return bytes - bytes % kMemoryAlignment;  // What `reserve` would round up to must fit too.
 }
 
-Reservation MemoryPool::reserve(uint64_t bytes) {
+Reservation MemoryPool::try_reserve(uint64_t bytes) {
   const uint64_t rounded = bytes > limit_ ? bytes : round_up(bytes, kMemoryAlignment);
-  for (uint64_t before = reserved_;;) {
-    if (rounded > limit_ - before) {
-      fail(ErrorCode::out_of_memory, "cannot allocate {} on {}: {} of {} are free",
-           format_bytes(bytes), device_->info().name, format_bytes(limit_ - before),
-           format_bytes(limit_));
+  for (uint64_t before = reserved_; rounded <= limit_ - before;) {
+    if (reserved_.compare_exchange_weak(before, before + rounded)) {
+      return {this, [rounded](MemoryPool* pool) { pool->reserved_ -= rounded; }};
     }
-    if (reserved_.compare_exchange_weak(before, before + rounded)) break;
   }
-  return {this, [rounded](MemoryPool* pool) { pool->reserved_ -= rounded; }};
+  return nullptr;
+}
+
+Reservation MemoryPool::reserve(uint64_t bytes) {
+  Reservation reservation = try_reserve(bytes);
+  if (!reservation) {
+    fail(ErrorCode::out_of_memory, "cannot allocate {} on {}: {} of {} are free",
+         format_bytes(bytes), device_->info().name, format_bytes(limit_ - reserved_),
+         format_bytes(limit_));
+  }
+  return reservation;
 }
 
 Memory MemoryPool::reserve_and_allocate(uint64_t bytes) {

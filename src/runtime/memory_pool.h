@@ -23,6 +23,8 @@ class MemoryPool {
 
   /// Throws out_of_memory with the figures. Reserves whole units of kMemoryAlignment.
   Reservation reserve(uint64_t bytes);
+  /// Null instead of throwing, for memory that would only make things faster.
+  Reservation try_reserve(uint64_t bytes);
   /// Memory that holds its own reservation.
   Memory reserve_and_allocate(uint64_t bytes);
 

@@ -1,6 +1,9 @@
 #include "runtime/weight.h"
 
+#include <algorithm>
 #include <utility>
+
+#include "base/log.h"
 
 namespace outboard {
 
@@ -36,13 +39,19 @@ bool Weight::pack(Stream& stream, const Layout& layout) {
   if (packed_) return packed_layout_ == layout;
   const uint64_t packed_bytes = pool_.device().packed_bytes(layout);
   if (packed_bytes == 0) return false;
-  if (packed_bytes > bytes_) padding_ = pool_.reserve(packed_bytes - bytes_);
-  if (plain_in_use_) second_copy_ = pool_.reserve(bytes_);
+  Reservation padding = pool_.try_reserve(packed_bytes - std::min(packed_bytes, bytes_));
+  Reservation second_copy = pool_.try_reserve(plain_in_use_ ? bytes_ : 0);
+  if (!padding || !second_copy) {
+    log::warn("no memory to repack {}: products with it will be slow", to_string(layout));
+    return false;
+  }
   Memory packed = pool_.device().allocate(packed_bytes);
   stream.pack(packed.get(), plain_.get(), layout);
   stream.synchronize();
   packed_ = std::move(packed);
   packed_layout_ = layout;
+  padding_ = std::move(padding);
+  second_copy_ = std::move(second_copy);
   if (!plain_in_use_) plain_.reset();
   return true;
 }

@@ -18,8 +18,8 @@ class Weight {
   /// The bytes as they came, in memory that may be the caller's alone.
   Memory borrow_plain(Stream& stream) const;
 
-  /// Repacks the bytes as this matrix, unless the device declines or they are packed as another.
-  /// The plain copy goes, unless `plain` has handed out its address.
+  /// Repacks the bytes as this matrix, unless the device declines, the quota is spent, or they are
+  /// packed as another. The plain copy goes, unless `plain` has handed out its address.
   bool pack(Stream& stream, const Layout& layout);
   std::byte* packed() const { return packed_.get(); }
 

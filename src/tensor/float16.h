@@ -47,8 +47,10 @@ OUTBOARD_PORTABLE float f16_to_float(uint16_t bits) {
   const uint32_t sign = (bits & 0x8000U) << 16;
   const uint32_t rest = (bits & 0x7fffU) << 13;
   if (rest >= 0x0f800000U) return reinterpret_bits<float>(sign | 0x7f800000U | rest);
-  // Multiplying moves the exponent bias and normalises subnormals in one exact step.
-  return reinterpret_bits<float>(sign | rest) * 0x1p112F;
+  // No step makes a subnormal float, which a host program may have asked to be flushed to zero.
+  const float magnitude = rest < 0x00800000U ? static_cast<float>(bits & 0x3ffU) * 0x1p-24F
+                                             : reinterpret_bits<float>(rest + 0x38000000U);
+  return reinterpret_bits<float>(sign | reinterpret_bits<uint32_t>(magnitude));
 #endif
 }
 

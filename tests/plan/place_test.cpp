@@ -11,10 +11,34 @@ ValueId row_of(GraphBuilder& builder, int64_t floats) {
   return builder.view(1, 0, Layout::dense(Type::f32, {floats, 1, 1, 1}));
 }
 
+TEST(Place, AnInPlaceChainNeedsRoomForOneResult) {
+  GraphBuilder builder;
+  ValueId x = row_of(builder, 1024);
+  for (int i = 0; i < 50; ++i) x = builder.apply(Op::softmax, {x});
+  EXPECT_EQ(make_plan(builder.finish(), {}).scratch.bytes, 4096);
+}
+
+TEST(Place, AnInputThatIsNeededLaterKeepsItsBytes) {
+  GraphBuilder builder;
+  const ValueId x = builder.apply(Op::scale, {row_of(builder, 1024)});
+  builder.apply_into(row_of(builder, 1024), Op::add, {builder.apply(Op::softmax, {x}), x});
+  EXPECT_EQ(make_plan(builder.finish(), {}).scratch.bytes, 2 * 4096);
+}
+
+TEST(Place, AnOptionalInputUnderTheOutputIsCopiedFirst) {
+  GraphBuilder builder;
+  const ValueId x = row_of(builder, 64);
+  builder.apply_into(x, Op::softmax, {x, kNoValue, x});
+  const Graph graph = make_plan(builder.finish(), {}).graph;
+  ASSERT_EQ(graph.nodes.size(), 2);
+  EXPECT_EQ(graph.nodes[1].inputs[0], x);
+  EXPECT_EQ(graph.nodes[1].inputs[2], graph.nodes[0].output);
+}
+
 TEST(Place, AChainNeedsRoomForTwoResults) {
   GraphBuilder builder;
   ValueId x = row_of(builder, 1024);
-  for (int i = 0; i < 50; ++i) x = builder.apply(Op::scale, {x});
+  for (int i = 0; i < 50; ++i) x = builder.apply(Op::pad, {x});
   EXPECT_EQ(make_plan(builder.finish(), {}).scratch.bytes, 2 * 4096);
 }
 

@@ -140,6 +140,17 @@ TEST(Buffer, HoldsLittleMoreMemoryThanItsSize) {
   EXPECT_LT(strict.ledger.live_bytes, 3 * kSize);
 }
 
+TEST(Buffer, MarksNoWeightThatWouldExceedTheQuota) {
+  constexpr uint64_t kSize = StrictWorkspace::kLimit / 4 * 3;
+  StrictWorkspace strict;
+  const BufferId buffer = strict.workspace.allocate(kSize);
+  const Bytes bytes = Random(1).bytes(kSize);
+  strict.workspace.write({buffer, 0, kSize}, bytes);
+  strict.workspace.mark_weight({buffer, 0, kSize / 2 - 256});
+  EXPECT_LE(strict.ledger.live_bytes, StrictWorkspace::kLimit);
+  EXPECT_EQ(read_bytes(strict.workspace, {buffer, 0, kSize}), bytes);
+}
+
 TEST(Buffer, SurvivesMoreWeightsThanItKeepsApart) {
   StrictWorkspace strict;
   const BufferId buffer = strict.workspace.allocate(1000);
