@@ -99,7 +99,7 @@ def test_version():
     assert re.fullmatch(r"outboard \d+\.\d+\.\d+\n", result.stdout)
 
 
-@pytest.mark.parametrize("command", [(), ("serve",), ("run",), ("devices",)])
+@pytest.mark.parametrize("command", [(), ("serve",), ("run",), ("devices",), ("bench",)])
 def test_help_has_an_example_and_a_variable_for_each_option(command):
     result = call(*command, "--help")
     assert result.returncode == 0
@@ -118,6 +118,10 @@ def test_help_has_an_example_and_a_variable_for_each_option(command):
         (("devices", "--device", "127.0.0.1:http"), "port"),
         (("run",), "after --"),
         (("run", "true"), "true"),
+        (("run", "--logits", "top:0", "--", "true"), "top:K"),
+        (("bench", "--model-size", "big"), "8G"),
+        (("bench", "--vocabulary", "0"), "number of tokens"),
+        (("bench", "--device", "cpu,cpu"), "one device"),
         (("run", "--device", "cpu,", "--", "true"), "empty name"),
         (("serve", *ANY_PORT, "--memory", "lots"), "8G"),
         (("serve", *ANY_PORT, "--device", "cpu", "--memory", "9999T"), "more than cpu"),
@@ -195,6 +199,28 @@ def test_devices_reports_the_rest_when_a_server_is_missing(closed_address):
     assert report["devices"][-1]["name"] == "cpu"
 
 
+def test_bench_measures_a_server_and_forecasts_from_that(serve):
+    server = serve(*ANY_PORT, "--device", "cpu", "--memory", "400M")
+    result = call("bench", "--device", server.address, "--model-size", "1G", "--json")
+    report = json.loads(result.stdout)
+    assert report["model"] == {"bytes": 1 << 30, "vocabulary": 128256, "fits": False}
+    assert all(figure > 0 for figure in report["link"].values())
+    assert 0 < report["device"]["streamed_bytes"] < 400 << 20
+    expected = report["expected"]
+    device_alone = report["device"]["weight_bytes_per_s"] / (1 << 30)
+    assert 0 < expected["generate_tok_s"] < expected["generate_top_256_tok_s"] < device_alone
+    words = call("bench", "--device", server.address, "--model-size", "1G").stdout
+    assert re.search(r"does not fit.*Generation: about [\d.]+ tok/s, limited by", words, re.DOTALL)
+
+
+def test_bench_fails_without_a_server_or_room_on_it(serve, closed_address):
+    small = serve(*ANY_PORT, "--device", "cpu", "--memory", "8M")
+    for address in (closed_address, small.address):
+        result = call("bench", "--device", address)
+        assert (result.returncode, result.stdout) == (1, "")
+        assert address in result.stderr.splitlines()[-1]
+
+
 def test_run_sets_the_variables(serve, installed):
     server = serve(*ANY_PORT, "--device", "cpu")
     devices = f"{server.address}, cpu"
@@ -205,6 +231,16 @@ def test_run_sets_the_variables(serve, installed):
     )
     assert seen["OUTBOARD_DEVICE"] == f"{server.address},cpu"
     assert seen["LLAMA_ARG_DEVICE"] == "Outboard0,Outboard1"
+
+
+def test_run_passes_the_logits_mode_on(installed):
+    def mode(*options, **variables):
+        result = call("run", *options, "--", *PRINT_ENVIRONMENT, program=installed, **variables)
+        return json.loads(result.stdout)["OUTBOARD_LOGITS"]
+
+    assert mode() == "exact"
+    assert mode(OUTBOARD_LOGITS="f16") == "f16"
+    assert mode("--logits", "top:256", OUTBOARD_LOGITS="f16") == "top:256"
 
 
 def test_run_keeps_the_users_choice_of_llama_devices(installed):

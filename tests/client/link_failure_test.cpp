@@ -77,6 +77,7 @@ TEST(ScriptedServer, WrongRepliesNeverPassForAResult) {
   const std::vector<std::function<void(RawPeer&)>> replies = {
       [](RawPeer& peer) { peer.send(wire::Data{}, Bytes(17)); },
       [](RawPeer& peer) { peer.send(wire::Data{wire::Coding::runs}, Bytes(16)); },
+      [](RawPeer& peer) { peer.send(wire::Data{wire::Coding::halves}, Bytes(8)); },
       [](RawPeer& peer) { peer.send(wire::Reached{1}); },
       [](RawPeer& peer) { peer.send(wire::Allocated{1}); }};
   for (const auto& reply : replies) {

@@ -21,7 +21,7 @@ PATIENCE_S = 180  # Only a hang takes this long.
 ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
-    if not name.startswith(("LLAMA_", "GGML_")) and name not in ("OUTBOARD_DEVICE", "OUTBOARD_LOG")
+    if not name.startswith(("LLAMA_", "GGML_", "OUTBOARD_LOG")) and name != "OUTBOARD_DEVICE"
 } | {"DRIVE_VERBOSE": "1"}
 
 

@@ -35,6 +35,21 @@ TEST_F(Buffers, CopyBetweenOverlappingViews) {
   EXPECT_EQ(get_floats(whole), (Floats{1, 1, 2, 3}));
 }
 
+TEST_F(Buffers, OnlyWholeRowsOfTheOutputAreReadAsLogits) {
+  ggml_tensor* logits = ggml_set_name(floats(4, 3), "result_output");
+  const ggml_tensor* others[] = {
+      ggml_set_name(floats(4, 3), "result_norm"), ggml_view_1d(context.get(), logits, 12, 0),
+      ggml_set_name(ggml_new_tensor_2d(context.get(), GGML_TYPE_I32, 4, 3), "result_output")};
+  allocate();
+  for (const ggml_tensor* other : others) get_floats(other);
+  Floats output(8);
+  ggml_backend_tensor_get(logits, output.data(), 0, 20);
+  ggml_backend_tensor_get(logits, output.data(), 4, 16);
+  EXPECT_EQ(seen.calls["read_logits"], 0);
+  ggml_backend_tensor_get(logits, output.data(), 16, 32);
+  EXPECT_EQ(seen.calls["read_logits"], 1);
+}
+
 TEST_F(Buffers, WaitOnlyForAnOutstandingRead) {
   ggml_tensor* x = floats(2);
   ggml_tensor* doubled = ggml_scale(context.get(), x, 2);

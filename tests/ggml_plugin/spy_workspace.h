@@ -33,6 +33,10 @@ class SpyWorkspace final : public Workspace {
   void fill(Region to, uint8_t value) override { note("fill").fill(to, value); }
   void copy(Region to, Region from) override { note("copy").copy(to, from); }
   void read(Region from, std::span<std::byte> bytes) override { note("read").read(from, bytes); }
+  void read_logits(Region from, std::span<std::byte> bytes, uint32_t row_length,
+                   LogitPrecision precision) override {
+    note("read_logits").read_logits(from, bytes, row_length, precision);
+  }
   void write_weight(Region to, std::span<const std::byte> bytes) override {
     note("write_weight").write_weight(to, bytes);
   }

@@ -1,3 +1,3 @@
 outboard_test(wire
-  SOURCES address_test.cpp messages_test.cpp run_length_test.cpp
+  SOURCES address_test.cpp logit_codec_test.cpp messages_test.cpp run_length_test.cpp
   USES outboard_wire)

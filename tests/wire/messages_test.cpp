@@ -49,13 +49,13 @@ std::vector<Message> one_of_each() {
           Write{to, true},
           Fill{to, 9},
           Copy{to, from},
-          Read{from},
+          Read{from, {10, {LogitPrecision::Kind::top, 11}}},
           MarkWeight{to},
           Prepare{layers(2)},
           Drop{5},
           wire::Run{6},
           Fence{},
-          Reached{7},
+          Reached{7, 0.5},
           QueryTime{8, 9},
           Elapsed{0.25}};
 }
