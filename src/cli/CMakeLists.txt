@@ -2,8 +2,8 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 outboard_layer(cli
-  SOURCES bench.cpp devices.cpp run.cpp serve.cpp size.cpp
-  USES outboard_client outboard_server)
+  SOURCES bench.cpp devices.cpp matmul_arguments.cpp matmul_server.cpp run.cpp serve.cpp size.cpp
+  USES outboard_client outboard_matmul_server outboard_server)
 target_link_libraries(outboard_cli PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(outboard main.cpp)

@@ -25,6 +25,7 @@ struct Usage {
   std::string example;
   std::vector<Option> options;
   std::vector<std::string>* trailing = nullptr;  ///< Receives what follows `--`, if it may.
+  std::vector<Option> positionals;               ///< Given in order, without their names.
 };
 
 class Command {
@@ -41,5 +42,6 @@ std::unique_ptr<Command> serve_command();
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> bench_command();
+std::unique_ptr<Command> matmul_server_command();
 
 }  // namespace outboard::cli

@@ -21,8 +21,7 @@ std::string variable_for(std::string option) {
   return "OUTBOARD_" + option;
 }
 
-void add_option(CLI::App& parser, const Option& option) {
-  const std::string name = "--" + option.name;
+void add_option(CLI::App& parser, const std::string& name, const Option& option) {
   CLI::Option* added = nullptr;
   if (std::string* const* text = std::get_if<std::string*>(&option.target)) {
     added = parser.add_option(name, **text, option.help);
@@ -36,11 +35,13 @@ void add_option(CLI::App& parser, const Option& option) {
 void add_command(CLI::App& app, const Usage& usage) {
   CLI::App* parser = app.add_subcommand(usage.name, usage.summary);
   parser->footer("Example:\n  " + usage.example);
-  for (const Option& option : usage.options) add_option(*parser, option);
+  for (const Option& option : usage.options) add_option(*parser, "--" + option.name, option);
+  for (const Option& option : usage.positionals) add_option(*parser, option.name, option);
 }
 
 int dispatch(std::span<char*> arguments) {
-  const std::array commands = {serve_command(), run_command(), devices_command(), bench_command()};
+  const std::array commands = {serve_command(), run_command(), devices_command(), bench_command(),
+                               matmul_server_command()};
   CLI::App app("Outboard lends a GPU to any machine.", "outboard");
   app.set_version_flag("--version", fmt::format("outboard {}", version()));
   app.require_subcommand(0, 1);
