@@ -1,4 +1,4 @@
-// The tensor-core product on Hopper. A block stays resident and works through its items. Four teams
+// The tensor-core product on Hopper. A block stays resident and works through its items. Two teams
 // only start bulk copies into a ring of stages: of the activations, and of the weights even before
 // the previous kernel has finished. The others never wait for each other, and so drift apart: one
 // decodes weights while another has the tensor cores. For prompts they work as warpgroups.
@@ -8,9 +8,7 @@
 namespace outboard::gpu {
 namespace {
 
-// A team starts its lanes' copies one by one, about 100 cycles apart: too slowly for one to do all.
-constexpr int kWeightCopiers = 3;
-constexpr int kCopyingTeams = kWeightCopiers + 1;
+constexpr int kCopyingTeams = 2;
 
 struct Barriers {
   Barrier filled[kHopperMaxStages];
@@ -125,12 +123,11 @@ __global__ void __launch_bounds__((hopper_max_teams(kTokens) + kCopyingTeams) * 
   const int lane = team_lane();
   Ring<kTokens> ring(product);
   if (team > product.teams) {
-    const int served = lane * kWeightCopiers + (team - product.teams - 1);
-    if (served >= product.teams) return;
-    for_each_item(product, served, [&](const TeamWork& work) {
+    if (lane >= product.teams) return;
+    for_each_item(product, lane, [&](const TeamWork& work) {
       const StripSource source(product, work);
       for (int step = work.first_step; step < work.end_step; ++step)
-        ring.put(ring.weights(served), source.at(step), source.half_bytes);
+        ring.put(ring.weights(lane), source.at(step), source.half_bytes);
     });
     return;
   }
