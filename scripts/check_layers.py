@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = [
-    "base", "tensor", "graph", "plan", "device", "runtime", "wire", "client", "cluster", "server",
-    "formats", "models", "ggml_plugin", "api", "cli",
+    "base", "tensor", "graph", "plan", "device", "runtime", "check", "wire", "client", "cluster",
+    "server", "formats", "models", "ggml_plugin", "api", "cli",
 ]  # fmt: skip
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

@@ -2,11 +2,14 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 outboard_layer(cli
-  SOURCES bench.cpp devices.cpp matmul_arguments.cpp matmul_server.cpp run.cpp serve.cpp size.cpp
-  USES outboard_client outboard_matmul_server outboard_server)
+  SOURCES
+    bench.cpp device_check.cpp devices.cpp matmul_arguments.cpp matmul_server.cpp run.cpp
+    serve.cpp size.cpp
+  USES outboard_check outboard_client outboard_matmul_server outboard_server)
 target_link_libraries(outboard_cli PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(outboard main.cpp)
 target_link_libraries(outboard PRIVATE outboard_cli CLI11::CLI11)
 # These only parse options and print reports, and their headers take long to optimise.
-set_source_files_properties(main.cpp bench.cpp devices.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cpp bench.cpp device_check.cpp devices.cpp
+  PROPERTIES COMPILE_OPTIONS -O0)

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/device_check.h"
 #include "client/open_workspace.h"
 #include "client/server_link.h"
 #include "device/local_devices.h"
@@ -94,11 +95,14 @@ class Devices final : public Command {
     return {"devices",
             "List this machine's devices, and those of the servers named",
             "outboard devices --device 127.0.0.1:8099",
-            {{"device", "HOST[:PORT][,...]", "Servers to ask", &servers_},
+            {{"device", "HOST[:PORT][,...]",
+              "Servers to ask; with --check, the local devices to test", &servers_},
+             {"check", "", "Test the kernels against the reference, and print a report", &check_},
              {"json", "", "Print the report as JSON", &json_}}};
   }
 
   int run() override {
+    if (check_) return check_devices(servers_, json_) ? 0 : kExitFailure;
     const Report report = survey(servers_);
     if (json_) {
       print_json(report);
@@ -112,6 +116,7 @@ class Devices final : public Command {
 
  private:
   std::string servers_;
+  bool check_ = false;
   bool json_ = false;
 };
 

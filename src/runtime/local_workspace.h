@@ -40,6 +40,8 @@ class LocalWorkspace final : public Workspace {
 
   /// Transfers that hand the caller the device's own staging memory, piece by piece, so that a
   /// server moves bytes between it and a socket directly. A bad region throws before any piece.
+  /// While a callback is blocked, another thread may free other buffers, if a lock of the caller's
+  /// keeps it apart from the rest of the transfer.
   void write_from(Region to, const ByteSource& source);
   void write_weight_from(Region to, const ByteSource& source);
   void read_to(Region from, const ByteSink& sink);

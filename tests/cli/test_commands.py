@@ -199,6 +199,27 @@ def test_devices_reports_the_rest_when_a_server_is_missing(closed_address):
     assert report["devices"][-1]["name"] == "cpu"
 
 
+def test_devices_checks_the_kernels():
+    result = subprocess.run(
+        [OUTBOARD, "devices", "--check", "--device", "cpu", "--json"],
+        env=environment({}),
+        capture_output=True,
+        timeout=300,
+        check=True,
+    )
+    (check,) = json.loads(result.stdout)["checks"]
+    assert check["device"].startswith("cpu (")
+    assert check["passed"] > 1000
+    assert (check["failures"], check["not_run"]) == ([], 0)
+    assert 0 < check["worst_margin"] < 1
+
+
+def test_devices_checks_no_server(closed_address):
+    result = call("devices", "--check", "--device", closed_address)
+    assert result.returncode == 2
+    assert f"run it where {closed_address} is" in result.stderr
+
+
 def test_bench_measures_a_server_and_forecasts_from_that(serve):
     server = serve(*ANY_PORT, "--device", "cpu", "--memory", "400M")
     result = call("bench", "--device", server.address, "--model-size", "1G", "--json")

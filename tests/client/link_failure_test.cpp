@@ -1,8 +1,8 @@
 // A client never hangs on a server that is gone, and never gives up on one that is only busy.
 #include <thread>
 
+#include "check/random.h"
 #include "server/loopback.h"
-#include "support/random.h"
 
 namespace outboard {
 namespace {

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <thread>
 
+#include "check/cases/cases.h"
+#include "check/checker.h"
 #include "runtime/local_workspace.h"
 #include "server/loopback.h"
-#include "support/cases/cases.h"
-#include "support/checker.h"
 
 namespace outboard {
 namespace {

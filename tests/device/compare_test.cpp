@@ -1,11 +1,11 @@
 // The table is worth no more than its judge.
-#include "support/compare.h"
+#include "check/compare.h"
 
 #include <gmock/gmock.h>
 
 #include <cmath>
 
-#include "support/scene.h"
+#include "check/scene.h"
 #include "tensor/float16.h"
 
 namespace outboard::check {

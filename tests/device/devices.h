@@ -6,7 +6,7 @@
 #include <functional>
 #include <string>
 
-#include "support/checker.h"
+#include "check/checker.h"
 
 namespace outboard::check {
 

@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <set>
 
+#include "check/cases/cases.h"
 #include "device/devices.h"
-#include "support/cases/cases.h"
 
 namespace outboard::check {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <cmath>
 
+#include "check/cases/cases.h"
+#include "check/checker.h"
 #include "device/cpu/cpu_device.h"
-#include "support/cases/cases.h"
-#include "support/checker.h"
 
 namespace outboard::check {
 namespace {

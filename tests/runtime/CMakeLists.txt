@@ -1,3 +1,3 @@
 outboard_test(runtime
   SOURCES buffer_test.cpp local_workspace_test.cpp mutated_graph_test.cpp
-  USES outboard_check)
+  USES outboard_test_support)

@@ -1,9 +1,9 @@
 #pragma once
 
+#include "check/scene.h"
 #include "graph/builder.h"
 #include "runtime/local_workspace.h"
 #include "support/expect.h"
-#include "support/scene.h"
 #include "support/strict_device.h"
 
 namespace outboard::check {

@@ -1,8 +1,8 @@
 // Validation is the one gate: whatever passes it must run inside its own memory.
+#include "check/cases/cases.h"
+#include "check/checker.h"
 #include "device/cpu/cpu_device.h"
 #include "runtime/fixture.h"
-#include "support/cases/cases.h"
-#include "support/checker.h"
 #include "support/random_graph.h"
 
 namespace outboard::check {

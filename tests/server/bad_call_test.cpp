@@ -1,7 +1,7 @@
 // Well-formed requests that are wrong: each gets its error, and the same client can go on.
+#include "check/random.h"
 #include "graph/builder.h"
 #include "server/loopback.h"
-#include "support/random.h"
 
 namespace outboard {
 namespace {

@@ -1,8 +1,8 @@
 // Peers that do not follow the protocol: each is told why and closed, and the next client works.
 #include <thread>
 
+#include "check/random.h"
 #include "server/loopback.h"
-#include "support/random.h"
 
 namespace outboard {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "support/cases/cases.h"
+#include "check/cases/cases.h"
 
 namespace outboard::check {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "support/trial.h"
+#include "check/trial.h"
 
 namespace outboard::check {
 

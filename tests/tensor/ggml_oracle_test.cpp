@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "support/random.h"
+#include "check/random.h"
 #include "tensor/convert.h"
 #include "tensor/float16.h"
 

@@ -1,7 +1,7 @@
 #include "wire/messages.h"
 
+#include "check/random.h"
 #include "graph/builder.h"
-#include "support/random.h"
 #include "wire/expect_error.h"
 
 namespace outboard::wire {

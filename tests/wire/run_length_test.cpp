@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "support/random.h"
+#include "check/random.h"
 
 namespace outboard::wire {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/scene.h"
+#include "check/scene.h"
 
 #include <algorithm>
 #include <cmath>

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "support/trial.h"
+#include "check/trial.h"
 
 namespace outboard::check {
 

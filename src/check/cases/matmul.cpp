@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "support/cases/cases.h"
+#include "check/cases/cases.h"
 
 namespace outboard::check {
 namespace {

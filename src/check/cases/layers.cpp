@@ -1,5 +1,5 @@
 // The pieces of a transformer layer that devices fuse, and the near misses that they must not.
-#include "support/cases/cases.h"
+#include "check/cases/cases.h"
 
 namespace outboard::check {
 namespace {

@@ -1,5 +1,5 @@
 // Operations on single elements, alone and in chains.
-#include "support/cases/cases.h"
+#include "check/cases/cases.h"
 
 namespace outboard::check {
 namespace {

@@ -2,7 +2,7 @@
 #include <cmath>
 #include <optional>
 
-#include "support/cases/cases.h"
+#include "check/cases/cases.h"
 
 namespace outboard::check {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/checker.h"
+#include "check/checker.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,7 +1,7 @@
 // copy, get_rows and set_rows. All are exact, conversions included.
 #include <cmath>
 
-#include "support/cases/cases.h"
+#include "check/cases/cases.h"
 
 namespace outboard::check {
 namespace {

@@ -1,5 +1,5 @@
 // Norms, softmax and rope.
-#include "support/cases/cases.h"
+#include "check/cases/cases.h"
 
 namespace outboard::check {
 namespace {

@@ -4,9 +4,9 @@
 #include <span>
 #include <string_view>
 
+#include "check/random.h"
+#include "check/trial.h"
 #include "graph/builder.h"
-#include "support/random.h"
-#include "support/trial.h"
 
 namespace outboard::check {
 

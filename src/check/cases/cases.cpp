@@ -1,4 +1,4 @@
-#include "support/cases/cases.h"
+#include "check/cases/cases.h"
 
 #include <limits>
 

@@ -2,8 +2,8 @@
 
 #include <memory>
 
+#include "check/compare.h"
 #include "runtime/local_workspace.h"
-#include "support/compare.h"
 
 namespace outboard::check {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "support/scene.h"
+#include "check/scene.h"
 
 namespace outboard::check {
 

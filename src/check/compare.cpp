@@ -1,4 +1,4 @@
-#include "support/compare.h"
+#include "check/compare.h"
 
 #include <fmt/format.h>
 

@@ -1,0 +1,6 @@
+outboard_layer(check
+  SOURCES
+    checker.cpp compare.cpp scene.cpp
+    cases/attention.cpp cases/cases.cpp cases/elementwise.cpp cases/layers.cpp cases/matmul.cpp
+    cases/move.cpp cases/rowwise.cpp
+  USES outboard_runtime)
