@@ -47,7 +47,7 @@ ggml's RPC server:   llama_drive --serve-rpc HOST:PORT [--rpc-cache DIR] [--devi
 
 /// llama.cpp tells how many pieces it cut the graph into only in its log.
 void read_log(ggml_log_level level, const char* line, void* graph_splits) {
-  constexpr std::string_view kLabel = "graph splits = ";
+  constexpr std::string_view kLabel = "splits = ";
   if (const size_t at = std::string_view(line).find(kLabel); at != std::string_view::npos) {
     *static_cast<int*>(graph_splits) = std::atoi(line + at + kLabel.size());
   }
