@@ -11,6 +11,10 @@ namespace {
 constexpr double kNoticeableSeconds = 1e-3;
 constexpr double kLoopbackBytesPerSecond = 500e6;
 
+bool is_like_loopback(const TokenCost& cost) {
+  return cost.link_seconds() < kNoticeableSeconds + cost.logit_bytes / kLoopbackBytesPerSecond;
+}
+
 double median(std::vector<TokenCost>& tokens, double TokenCost::* part) {
   const auto middle = tokens.begin() + std::ssize(tokens) / 2;
   std::ranges::nth_element(tokens, middle, {}, part);
@@ -20,8 +24,7 @@ double median(std::vector<TokenCost>& tokens, double TokenCost::* part) {
 }  // namespace
 
 Bottleneck bottleneck_of(const TokenCost& cost) {
-  const double beyond_loopback = cost.link_seconds() - cost.logit_bytes / kLoopbackBytesPerSecond;
-  if (beyond_loopback < kNoticeableSeconds || cost.link_seconds() <= cost.device_seconds) {
+  if (is_like_loopback(cost) || cost.link_seconds() <= cost.device_seconds) {
     return Bottleneck::device;
   }
   return cost.transfer_seconds > cost.latency_seconds ? Bottleneck::throughput
@@ -44,22 +47,24 @@ std::string remedy_for(Bottleneck bottleneck, bool logits_are_exact) {
 std::optional<std::string> LinkWatch::observe(const TokenCost& token, bool logits_are_exact) {
   if (has_warned_) return std::nullopt;
   // A busy machine delays some tokens, and a slow link delays them all.
-  if (bottleneck_of(token) == Bottleneck::device) {
+  if (is_like_loopback(token)) {
     tokens_.clear();
     return std::nullopt;
   }
   tokens_.push_back(token);
   if (tokens_.size() < kTokensPerVerdict) return std::nullopt;
+  const TokenCost typical{
+      median(tokens_, &TokenCost::device_seconds), median(tokens_, &TokenCost::latency_seconds),
+      median(tokens_, &TokenCost::transfer_seconds), median(tokens_, &TokenCost::logit_bytes)};
+  tokens_.clear();
+  const Bottleneck bottleneck = bottleneck_of(typical);
+  if (bottleneck == Bottleneck::device) return std::nullopt;
   has_warned_ = true;
-  const double device = median(tokens_, &TokenCost::device_seconds);
-  const double latency = median(tokens_, &TokenCost::latency_seconds);
-  const double transfer = median(tokens_, &TokenCost::transfer_seconds);
   return fmt::format(
       "the link limits generation: a token takes {:.1f} ms on the device, {:.1f} ms for the round "
       "trip and {:.1f} ms for its logits to arrive. {}",
-      device * 1e3, latency * 1e3, transfer * 1e3,
-      remedy_for(transfer > latency ? Bottleneck::throughput : Bottleneck::latency,
-                 logits_are_exact));
+      typical.device_seconds * 1e3, typical.latency_seconds * 1e3, typical.transfer_seconds * 1e3,
+      remedy_for(bottleneck, logits_are_exact));
 }
 
 }  // namespace outboard

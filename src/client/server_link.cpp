@@ -145,9 +145,12 @@ void ServerLink::watch_link(wire::Clock::time_point waiting_since) {
   using Seconds = std::chrono::duration<double>;
   const wire::Clock::time_point now = wire::Clock::now();
   const double on_link = std::max(Seconds(now - waiting_since).count() - on_server, 0.0);
-  const double transfer = std::min(Seconds(now - *arrivals_.first_logits).count(), on_link);
-  const TokenCost token{on_server, on_link - transfer, transfer,
-                        static_cast<double>(arrivals_.logit_bytes)};
+  // The bytes that came in the first burst took their time too.
+  const auto bytes = static_cast<double>(arrivals_.logit_bytes);
+  const auto later = static_cast<double>(channel_.bytes_received() - arrivals_.received_by_then);
+  const double scale = later > bytes / 2 ? bytes / later : 1;
+  const double transfer = std::min(Seconds(now - *arrivals_.first_logits).count() * scale, on_link);
+  const TokenCost token{on_server, on_link - transfer, transfer, bytes};
   if (const auto warning = watch_.observe(token, arrivals_.logits_are_exact)) {
     log::warn("{}: {}", name_, *warning);
   }
@@ -205,7 +208,10 @@ void ServerLink::take_data(const wire::Data& data) {
                "it sent data that no read asked for");
   PendingRead& read = reads_.front();
   if (read.logits.length > 0) {
-    if (!arrivals_.first_logits) arrivals_.first_logits = wire::Clock::now();
+    if (!arrivals_.first_logits) {
+      arrivals_.first_logits = wire::Clock::now();
+      arrivals_.received_by_then = channel_.bytes_received();
+    }
     arrivals_.logit_bytes += bytes;
     arrivals_.logits_are_exact = read.logits.precision.is_exact();
   }

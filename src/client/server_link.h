@@ -61,6 +61,7 @@ class ServerLink {
   /// What has come during one `await`.
   struct Arrivals {
     std::optional<wire::Clock::time_point> first_logits;
+    uint64_t received_by_then = 0;  ///< The channel's count.
     uint64_t logit_bytes = 0;
     bool logits_are_exact = true;
     double server_seconds = 0;

@@ -46,6 +46,12 @@ TEST(LinkWatch, WaitsForASeriesOfTokens) {
   EXPECT_TRUE(watch.observe(kGigabit, true));
 }
 
+TEST(LinkWatch, GoesByTheTypicalToken) {
+  constexpr TokenCost kLongOnDevice{20e-3, 0.5e-3, 4.1e-3, 513e3};
+  EXPECT_EQ(warnings({kGigabit, kGigabit, kLongOnDevice}).size(), 1U);
+  EXPECT_TRUE(warnings({kGigabit, kLongOnDevice, kLongOnDevice}).empty());
+}
+
 TEST(LinkWatch, IsSilentOnLoopbackOrBehindASlowDevice) {
   EXPECT_TRUE(warnings({kLoopback}).empty());
   EXPECT_TRUE(warnings({{1e-3, 0.1e-3, 2.4e-3, 8.2e6}}).empty());  // 16 streams of a small model.
