@@ -1,8 +1,12 @@
+#include <optional>
+
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/matmul_arguments.h"
 #include "cli/stop_signals.h"
 #include "client/open_workspace.h"
+#include "server/http/http_server.h"
+#include "server/http/metrics.h"
 
 namespace outboard::cli {
 namespace {
@@ -14,7 +18,8 @@ class ServeMatmul final : public Command {
                 "Serve ggml-gpu-offload clients, in place of their ROCm or Vulkan server",
                 "outboard matmul-server 8098 7000 --listen 0.0.0.0 --allow 192.168.1.0/24",
                 {{"dialect", "rocm|vulkan", "Which server the clients were made for", &dialect_},
-                 {"device", "DEVICE", "auto, cpu, gpu, gpu:N or HOST[:PORT]", &device_}}};
+                 {"device", "DEVICE", "auto, cpu, gpu, gpu:N or HOST[:PORT]", &device_},
+                 {"http", "HOST:PORT", "Serve /healthz and /metrics there, on loopback", &http_}}};
     arguments_.add_options_to(usage);
     usage.positionals = {
         {"port", "PORT", "8098 for rocm and 8097 for vulkan; 0 takes a free one", &port_},
@@ -33,6 +38,9 @@ class ServeMatmul final : public Command {
     // Shows that the device works, and keeps it open while there is no client.
     const std::unique_ptr<Workspace> workspace = open_workspace(device_);
     const matmul::MatmulServer server([this] { return open_workspace(device_); }, options);
+    std::optional<http::HttpServer> http_server;
+    if (!http_.empty())
+      http_server.emplace(http_, [&] { return http::metrics_of(server.report()); });
     arguments_.announce(server, workspace->device());
 
     stop_signals.wait();
@@ -44,6 +52,7 @@ class ServeMatmul final : public Command {
   std::string dialect_ = "rocm";
   std::string device_ = "auto";
   std::string port_;
+  std::string http_;
   MatmulArguments arguments_{""};
 };
 

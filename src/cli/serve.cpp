@@ -8,6 +8,8 @@
 #include "cli/stop_signals.h"
 #include "device/local_devices.h"
 #include "runtime/local_workspace.h"
+#include "server/http/http_server.h"
+#include "server/http/metrics.h"
 #include "server/server.h"
 #include "wire/address.h"
 
@@ -26,6 +28,7 @@ class Serve final : public Command {
          {"memory", "SIZE",
           "What all clients may hold together, such as 8G (default: most of what is free)",
           &memory_},
+         {"http", "HOST:PORT", "Serve /healthz and /metrics there, on loopback", &http_},
          {"matmul-rocm", "PORT", "Also serve matmul clients of the rocm dialect, usually on 8098",
           &rocm_port_},
          {"matmul-vulkan", "PORT", "And of the vulkan dialect, usually on 8097", &vulkan_port_},
@@ -53,6 +56,12 @@ class Serve final : public Command {
                             matmul_options);
       matmul_.announce(*matmul_server, pool->device().info());
     }
+    const auto metrics = [&] {
+      return http::metrics_of(MemoryReport{pool->available(), pool->limit()}) +
+             (matmul_server ? http::metrics_of(matmul_server->report()) : "");
+    };
+    std::optional<http::HttpServer> http_server;
+    if (!http_.empty()) http_server.emplace(http_, metrics);
     log::info("serving {} on {}", pool->device().info().summary(), server.address());
 
     stop_signals.wait();
@@ -75,6 +84,7 @@ class Serve final : public Command {
   std::string listen_ = wire::Address{"127.0.0.1"}.text();
   std::string device_ = "auto";
   std::string memory_;
+  std::string http_;
   std::string rocm_port_;
   std::string vulkan_port_;
   MatmulArguments matmul_{"matmul-"};
