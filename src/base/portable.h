@@ -3,7 +3,10 @@
 
 #include <type_traits>
 
-#if defined(__CUDACC__) || defined(__HIP__)
+#if defined(__HIP__)
+// Spelt out, since HIP has __host__ and __device__ only after its own headers.
+#define OUTBOARD_PORTABLE inline __attribute__((host, device, always_inline))
+#elif defined(__CUDACC__)
 #define OUTBOARD_PORTABLE __host__ __device__ inline __attribute__((always_inline))
 #else
 #define OUTBOARD_PORTABLE inline __attribute__((always_inline))

@@ -43,6 +43,8 @@ OUTBOARD_PORTABLE float f16_to_float(uint16_t bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
+#elif defined(__HIP_DEVICE_COMPILE__)
+  return static_cast<float>(reinterpret_bits<_Float16>(bits));
 #else
   const uint32_t sign = (bits & 0x8000U) << 16;
   const uint32_t rest = (bits & 0x7fffU) << 13;
@@ -59,6 +61,8 @@ OUTBOARD_PORTABLE uint16_t float_to_f16(float value) {
   uint16_t bits;
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
   return bits;
+#elif defined(__HIP_DEVICE_COMPILE__)
+  return reinterpret_bits<uint16_t>(static_cast<_Float16>(value));
 #else
   const auto bits = reinterpret_bits<uint32_t>(value);
   const uint32_t sign = (bits >> 16) & 0x8000U;

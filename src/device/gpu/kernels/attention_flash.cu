@@ -15,8 +15,9 @@ namespace {
 using namespace flash;
 
 template <int kHead, int kBlockRows>
-__global__ void __launch_bounds__(kThreads, 2)
-    flash_attention(OUTBOARD_ARGUMENTS FlashArguments args, Context context) {
+__global__ void OUTBOARD_BOUNDS(kThreads, 2)
+    flash_attention(OUTBOARD_ARGUMENTS FlashArguments passed, Context context) {
+  const FlashArguments& args = in_place(passed);
   constexpr bool kTeamsShareRows = kBlockRows == kTeamRows;
   constexpr int kCells = kTeamsShareRows ? kTileCells / kTeams : kTileCells;
   constexpr int kValuesOffset = kTileCells * cell_pitch(kHead);
@@ -78,13 +79,15 @@ __global__ void __launch_bounds__(kThreads, 2)
   };
   float masks[kCells / 8][4];
   const auto load_masks = [&](int tile) {
-    if (tile < share.tiles && fixed.biased[tile])
-      rows.load_masks(args, share.first_cell + tile * kTileCells + team_cell, masks);
+    rows.load_masks(args, share.first_cell + tile * kTileCells + team_cell, masks);
+  };
+  const auto load_masks_ahead = [&](int tile) {
+    if (kSpareRegisters && tile < share.tiles && fixed.biased[tile]) load_masks(tile);
   };
   int tile = fetched;
 #pragma unroll 1
   for (int stage = 0; stage < args.stages; ++stage) fetch(stage);
-  load_masks(tile);
+  load_masks_ahead(tile);
   rows.set_queries(queries);
 
   for (int stage = 0; tile < share.tiles;) {
@@ -93,13 +96,16 @@ __global__ void __launch_bounds__(kThreads, 2)
     const std::byte* own_keys = stages + stage * stage_bytes(kHead) + team_cell * cell_pitch(kHead);
     float scores[kCells / 8][4] = {};
     rows.score(own_keys, attention.scoring.parameters, scores);
-    if (fixed.biased[tile]) rows.apply_masks(masks, scores);
+    if (fixed.biased[tile]) {
+      if constexpr (!kSpareRegisters) load_masks(tile);
+      rows.apply_masks(masks, scores);
+    }
     rows.accumulate(own_keys + kValuesOffset, scores);
     __syncthreads();
     fetch(stage);
     stage = stage + 1 == args.stages ? 0 : stage + 1;
     tile = next_open(tile + 1);
-    load_masks(tile);
+    load_masks_ahead(tile);
   }
 
   auto* team_sums = reinterpret_cast<float*>(stages);

@@ -8,15 +8,15 @@
 namespace outboard::gpu::flash {
 
 // Out of line: the kernel runs through its code once, so each instruction in it costs a fetch.
-static __device__ __noinline__ float2 read_any_mask_pair(const Tensor& mask, const std::byte* row,
-                                                         int cell, int cells) {
+OUTBOARD_RARELY_CALLED float2 read_any_mask_pair(const Tensor& mask, const std::byte* row, int cell,
+                                                 int cells) {
   const auto at = [&](int i) {
     return i >= cells ? -kInfinity : row != nullptr ? read(mask, row, i) : 0;
   };
   return {at(cell), at(cell + 1)};
 }
 
-static __device__ __noinline__ float capped_score(SoftmaxParameters softmax, float product) {
+OUTBOARD_RARELY_CALLED float capped_score(SoftmaxParameters softmax, float product) {
   return scale_score(softmax, product);
 }
 
@@ -77,15 +77,16 @@ class TeamRows {
 
   OUTBOARD_DEVICE void score(const std::byte* keys, const SoftmaxParameters& softmax,
                              Scores& scores) const {
-    const int lane = team_lane();
-#pragma unroll
+    // Without a count, clang leaves a loop of this size rolled, and its arrays in memory.
+#pragma unroll kHead / 32
     for (int i = 0; i < kHead / 16; i += 2) {
 #pragma unroll
       for (int part = 0; part < kCells / 8; ++part) {
-        const uint4 key = load_matrices(keys + (part * 8 + lane % 8) * cell_pitch(kHead) + i * 32 +
-                                        lane / 8 * 16);
-        mma(scores[part], queries_[i], key.x, key.y);
-        mma(scores[part], queries_[i + 1], key.z, key.w);
+        const auto key = load_matrices([&](int row) {
+          return keys + (part * 8 + row % 8) * cell_pitch(kHead) + i * 32 + row / 8 * 16;
+        });
+        mma(scores[part], queries_[i], key.front);
+        mma(scores[part], queries_[i + 1], key.back);
       }
     }
     if (softmax.soft_cap == 0) {
@@ -119,8 +120,7 @@ class TeamRows {
     });
     for_each(sums_, [&](float& sum, int, int i) { sum *= decays[i / 2]; });
 
-    const int lane = team_lane();
-#pragma unroll
+#pragma unroll kCells / 16
     for (int part = 0; part < kCells / 8; part += 2) {
       const uint32_t weights[4] = {f16_pair(scores[part][0], scores[part][1]),
                                    f16_pair(scores[part][2], scores[part][3]),
@@ -128,10 +128,11 @@ class TeamRows {
                                    f16_pair(scores[part + 1][2], scores[part + 1][3])};
 #pragma unroll
       for (int i = 0; i < kHead / 8; i += 2) {
-        const uint4 value = load_transposed_matrices(
-            values + (part * 8 + lane % 16) * cell_pitch(kHead) + (i + lane / 16) * 16);
-        mma(sums_[i], weights, value.x, value.y);
-        mma(sums_[i + 1], weights, value.z, value.w);
+        const auto value = load_transposed_matrices([&](int row) {
+          return values + (part * 8 + row % 16) * cell_pitch(kHead) + (i + row / 16) * 16;
+        });
+        mma(sums_[i], weights, value.front);
+        mma(sums_[i + 1], weights, value.back);
       }
     }
   }

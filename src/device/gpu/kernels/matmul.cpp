@@ -110,6 +110,7 @@ void add_for_any_gpu(Launches& launches, TiledProduct product, const Matmul& mat
                      int block_tokens) {
   const Capabilities& device = launches.capabilities();
   product.teams = kMmaTeams;
+  block_tokens = std::min(block_tokens, mma_max_tokens());
   // Two stages overlap copying with arithmetic. Only f16 in 64 KiB must do with one.
   while (block_tokens > 16 && 2 * product.stage_bytes(block_tokens) > device.block_shared_bytes)
     block_tokens /= 2;

@@ -1,11 +1,13 @@
 // The tensor-core product for any GPU: a block for each item, whose threads fill a ring of stages
-// together.
+// together. A block has one type and one run of steps, so its teams take every mma together.
 #include "device/gpu/kernels/matmul_tiling.cuh"
 
 namespace outboard::gpu {
 namespace {
 
 constexpr int kThreads = kMmaTeams * kTeamWidth;
+// Two stages of 128 tokens never fit in 64 KiB, so there that kernel is not compiled.
+constexpr int kMaxTokens = kSmallSharedMemory ? 64 : 128;
 
 template <int kTokens, typename Format>
 OUTBOARD_DEVICE void multiply(const TiledProduct& product, const TeamWork& work,
@@ -43,8 +45,9 @@ OUTBOARD_DEVICE void multiply(const TiledProduct& product, const TeamWork& work,
 }
 
 template <int kTokens>
-__global__ void __launch_bounds__(kThreads, kTokens <= 64 ? 2 : 1)
-    mma_product(OUTBOARD_ARGUMENTS TiledProduct product, Context context) {
+__global__ void OUTBOARD_BOUNDS(kThreads, kTokens <= 64 ? 2 : 1)
+    mma_product(OUTBOARD_ARGUMENTS TiledProduct passed, Context context) {
+  const TiledProduct& product = in_place(passed);
   begin_kernel(context);
   const TeamWork work = team_work(product, static_cast<int>(blockIdx.x), team_index());
   float sums[kTokens / 8][4] = {};
@@ -56,11 +59,13 @@ __global__ void __launch_bounds__(kThreads, kTokens <= 64 ? 2 : 1)
 
 }  // namespace
 
+int mma_max_tokens() { return kMaxTokens; }
+
 void add_mma_product(Launches& launches, const TiledProduct& product, int block_tokens) {
   auto* kernel = mma_product<16>;
   if (block_tokens == 32) kernel = mma_product<32>;
   if (block_tokens == 64) kernel = mma_product<64>;
-  if (block_tokens == 128) kernel = mma_product<128>;
+  if (block_tokens == 128) kernel = mma_product<kMaxTokens>;
   launches.add("matmul_mma", kernel,
                {product.items, kThreads, product.stages * product.stage_bytes(block_tokens)},
                product);

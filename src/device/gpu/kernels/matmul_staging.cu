@@ -157,7 +157,7 @@ StagedActivations add_staging(Launches& launches, const MatmulInput& input, int 
   staged.scales_offset = launches.take_work(sizeof(float) * staged.padded_tokens);
 
   const int pieces = staged.steps * kPiecesPerStep;
-  const int threads = std::min(round_up(divide_up(pieces, kKept), kWaveWidth), kMaxThreads);
+  const int threads = std::min(round_up(divide_up(pieces, kKept), kTeamWidth), kMaxThreads);
   auto* kernel = stage_activations<Form::any>;
   if (has_quick_rows(input.x) && (!input.factor || has_quick_rows(input.factor))) {
     if (input.kind != MatmulInput::Kind::gated) {

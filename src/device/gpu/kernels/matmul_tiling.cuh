@@ -88,17 +88,18 @@ class StepWeights {
 template <int kTokens, typename Format>
 OUTBOARD_DEVICE void multiply_step(const StepWeights<Format>& weights, const std::byte* activations,
                                    float (&sums)[kTokens / 8][4]) {
-#pragma unroll
+  // Without a count, clang leaves a loop of this size rolled, and its arrays in memory.
+#pragma unroll kMmasPerStep / 2
   for (int i = 0; i < kMmasPerStep; i += 2) {
     uint32_t operands[2][4];
     weights.decode(i, operands[0]);
     weights.decode(i + 1, operands[1]);
 #pragma unroll
     for (int part = 0; part < kTokens / 8; ++part) {
-      const uint4 x =
-          load_matrices(activations + team_lane() * 16 + part * 8 * kTokenStepBytes + i * 256);
-      mma(sums[part], operands[0], x.x, x.y);
-      mma(sums[part], operands[1], x.z, x.w);
+      const auto x = load_matrices(
+          [&](int row) { return activations + row * 16 + part * 8 * kTokenStepBytes + i * 256; });
+      mma(sums[part], operands[0], x.front);
+      mma(sums[part], operands[1], x.back);
     }
   }
 }
@@ -121,7 +122,8 @@ OUTBOARD_DEVICE bool gather_splits(const TiledProduct& product, const TeamWork& 
   sync_team();
 #pragma unroll
   for (int i = 0; i < kParts * 4; ++i) sums[i / 4][i % 4] = 0;
-#pragma unroll(kParts <= 2 ? 8 : 1)
+  constexpr int kSplitsAtOnce = kParts <= 2 ? 8 : 1;
+#pragma unroll kSplitsAtOnce
   for (int split = 0; split < product.splits; ++split) {
 #pragma unroll
     for (int i = 0; i < kParts; ++i) {

@@ -53,7 +53,8 @@ struct TiledProduct {
 
 inline constexpr int kMmaTeams = 8;
 
-/// For any GPU; `block_tokens` is a power of two from 16 to 128.
+int mma_max_tokens();
+/// For any GPU; `block_tokens` is a power of two from 16 to mma_max_tokens().
 void add_mma_product(Launches& launches, const TiledProduct& product, int block_tokens);
 
 inline constexpr int kWarpgroupTeams = 4;

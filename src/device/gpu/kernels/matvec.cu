@@ -192,8 +192,9 @@ struct Slots {
   }
 };
 
-__global__ void __launch_bounds__(kThreads, 2)
-    matvec_kernel(OUTBOARD_ARGUMENTS MatvecArguments args, Context context) {
+__global__ void OUTBOARD_BOUNDS(kThreads, 2)
+    matvec_kernel(OUTBOARD_ARGUMENTS MatvecArguments passed, Context context) {
+  const MatvecArguments& args = in_place(passed);
   release_next_kernel();
   const Share share(args);
   if (share.own_strips == 0) return await_inputs(context);

@@ -1,21 +1,29 @@
 // Everything that differs between GPU vendors and generations, except the matrix instructions.
 #pragma once
 
-#include <cuda_fp16.h>
-
 #include "device/gpu/kernels/launch.h"
+#include "tensor/float16.h"
 
-#define OUTBOARD_DEVICE __device__ __forceinline__
-// Lets a kernel index its arguments at run time without copying them.
-#define OUTBOARD_ARGUMENTS const __grid_constant__
+#if defined(__NVCC__)
+#include "device/gpu/kernels/vendor_cuda.cuh"
+#else
+#include "device/gpu/kernels/vendor_hip.cuh"
+#endif
 
 namespace outboard::gpu {
 
-/// Threads that run in step.
-inline constexpr int kWaveWidth = 32;
-/// Threads that share a tile of weights: a wave, or on wider hardware a part of one.
+/// Threads that run in step and exchange values: a wave, or half of a wave of 64.
 inline constexpr int kTeamWidth = 32;
-static_assert(kWaveWidth % kTeamWidth == 0);
+
+#if defined(OUTBOARD_GPU_PTX)
+inline constexpr bool kAmdLimits = false;
+#else
+inline constexpr bool kAmdLimits = true;
+#endif
+/// No card that this build is for gives a block more than 64 KiB.
+inline constexpr bool kSmallSharedMemory = kAmdLimits;
+/// The matrix step leaves room to hold values that were loaded ahead of it.
+inline constexpr bool kSpareRegisters = !kAmdLimits;
 
 inline constexpr float kInfinity = __builtin_huge_valf();
 
@@ -24,63 +32,70 @@ OUTBOARD_DEVICE int team_index() { return static_cast<int>(threadIdx.x / kTeamWi
 OUTBOARD_DEVICE int64_t grid_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
 OUTBOARD_DEVICE int64_t grid_threads() { return int64_t{gridDim.x} * blockDim.x; }
 
-OUTBOARD_DEVICE void sync_team() { __syncwarp(); }
-
-template <typename T>
-OUTBOARD_DEVICE T shuffle_xor(T value, int lanes) {
-  return __shfl_xor_sync(~0U, value, lanes);
-}
-
 template <typename T>
 OUTBOARD_DEVICE T from_first_lane(T value) {
-  return __shfl_sync(~0U, value, 0, kTeamWidth);
+  return from_lane(value, 0);
 }
 
 /// sum + the dot product of four signed bytes.
 OUTBOARD_DEVICE int dot4(uint32_t left, uint32_t right, int sum) {
+#if defined(OUTBOARD_GPU_PTX)
   return __dp4a(static_cast<int>(left), static_cast<int>(right), sum);
+#elif defined(OUTBOARD_GPU_SDOT4)
+  return __builtin_amdgcn_sdot4(static_cast<int>(left), static_cast<int>(right), sum, false);
+#elif defined(OUTBOARD_GPU_SUDOT4)
+  return __builtin_amdgcn_sudot4(true, static_cast<int>(left), true, static_cast<int>(right), sum,
+                                 false);
+#else
+  // AMD's multiplier picks bytes out of registers, so nothing is unpacked.
+#pragma unroll
+  for (int shift = 0; shift < 32; shift += 8)
+    sum += static_cast<int8_t>(left >> shift) * static_cast<int8_t>(right >> shift);
+  return sum;
+#endif
 }
 
-/// (bits & mask) ^ flip, in one instruction even when both are constants.
+/// sum + the dot product of two f16.
+OUTBOARD_DEVICE float dot2(uint32_t left, uint32_t right, float sum) {
+#if defined(OUTBOARD_GPU_DOT2)
+  return __builtin_amdgcn_fdot2(reinterpret_bits<Vectors<2>::Halves>(left),
+                                reinterpret_bits<Vectors<2>::Halves>(right), sum, false);
+#else
+#pragma unroll
+  for (int shift = 0; shift < 32; shift += 16) {
+    sum = fmaf(f16_to_float(static_cast<uint16_t>(left >> shift)),
+               f16_to_float(static_cast<uint16_t>(right >> shift)), sum);
+  }
+  return sum;
+#endif
+}
+
+/// (bits & mask) ^ flip, on NVIDIA in one instruction even when both are constants.
 OUTBOARD_DEVICE uint32_t mask_and_flip(uint32_t bits, uint32_t mask, uint32_t flip) {
+#if defined(OUTBOARD_GPU_PTX)
   uint32_t result;
   asm("lop3.b32 %0, %1, %2, %3, 0x6a;" : "=r"(result) : "r"(bits), "r"(mask), "r"(flip));
   return result;
-}
-
-/// Orders this thread's accesses, and those that it has synchronised with, for the whole GPU.
-OUTBOARD_DEVICE void fence_device() { asm volatile("fence.acq_rel.gpu;" ::: "memory"); }
-
-/// Reads what another block of this kernel wrote, past the first-level cache.
-template <typename T>
-OUTBOARD_DEVICE T load_from_peer(const T* address) {
-  return __ldcg(address);
-}
-
-OUTBOARD_DEVICE std::byte* dynamic_shared_memory() {
-  extern __shared__ __align__(128) std::byte memory[];
-  return memory;
-}
-
-OUTBOARD_DEVICE uint32_t shared_address(const void* pointer) {
-  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+#else
+  return (bits & mask) ^ flip;
+#endif
 }
 
 // Copies of 16 bytes to shared memory. Where the hardware cannot overlap them they happen at once.
 
 OUTBOARD_DEVICE void copy_async(void* shared, const void* global) {
-#if __CUDA_ARCH__ >= 800
+#if defined(OUTBOARD_GPU_ASYNC_COPIES)
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(shared)),
                "l"(global)
                : "memory");
 #else
-  *static_cast<uint4*>(shared) = __ldg(static_cast<const uint4*>(global));
+  *static_cast<uint4*>(shared) = *static_cast<const uint4*>(global);
 #endif
 }
 
 /// For bytes that are read once, and should not push others out of the cache.
 OUTBOARD_DEVICE void copy_async_once(void* shared, const void* global) {
-#if __CUDA_ARCH__ >= 800
+#if defined(OUTBOARD_GPU_ASYNC_COPIES)
   uint64_t policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
   asm volatile(
@@ -94,7 +109,7 @@ OUTBOARD_DEVICE void copy_async_once(void* shared, const void* global) {
 
 /// Closes a group of this thread's copies.
 OUTBOARD_DEVICE void commit_copies() {
-#if __CUDA_ARCH__ >= 800
+#if defined(OUTBOARD_GPU_ASYNC_COPIES)
   asm volatile("cp.async.commit_group;" ::: "memory");
 #endif
 }
@@ -102,7 +117,7 @@ OUTBOARD_DEVICE void commit_copies() {
 /// Waits until at most kPending of this thread's newest groups are unfinished.
 template <int kPending>
 OUTBOARD_DEVICE void wait_for_copies() {
-#if __CUDA_ARCH__ >= 800
+#if defined(OUTBOARD_GPU_ASYNC_COPIES)
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 #endif
 }
@@ -151,9 +166,7 @@ OUTBOARD_DEVICE void await_inputs(const Context& context) {
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
   if (context.start_time != nullptr && blockIdx.x == 0 && threadIdx.x == 0) {
-    uint64_t nanoseconds;
-    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(nanoseconds));
-    *context.start_time = nanoseconds;
+    *context.start_time = clock_nanoseconds();
   }
 }
 

@@ -27,7 +27,7 @@ OUTBOARD_DEVICE uint32_t magnitude_bits(float value) {
 /// Over aligned runs of kLanes threads.
 template <int kLanes, typename T, typename Combine>
 OUTBOARD_DEVICE T reduce_lanes(T value, Combine combine) {
-  static_assert(kLanes <= kWaveWidth);
+  static_assert(kLanes <= kTeamWidth);
 #pragma unroll
   for (int distance = kLanes / 2; distance > 0; distance /= 2) {
     value = combine(value, shuffle_xor(value, distance));
@@ -35,16 +35,16 @@ OUTBOARD_DEVICE T reduce_lanes(T value, Combine combine) {
   return value;
 }
 
-/// The block is a whole number of waves.
+/// The block is a whole number of teams.
 template <typename T, typename Combine>
 OUTBOARD_DEVICE T reduce_block(T value, Combine combine, T neutral) {
-  __shared__ T of_wave[1024 / kWaveWidth];
-  value = reduce_lanes<kWaveWidth>(value, combine);
-  const unsigned lane = threadIdx.x % kWaveWidth;
+  __shared__ T of_team[1024 / kTeamWidth];
+  value = reduce_lanes<kTeamWidth>(value, combine);
+  const unsigned lane = threadIdx.x % kTeamWidth;
   __syncthreads();
-  if (lane == 0) of_wave[threadIdx.x / kWaveWidth] = value;
+  if (lane == 0) of_team[threadIdx.x / kTeamWidth] = value;
   __syncthreads();
-  return reduce_lanes<kWaveWidth>(lane < blockDim.x / kWaveWidth ? of_wave[lane] : neutral,
+  return reduce_lanes<kTeamWidth>(lane < blockDim.x / kTeamWidth ? of_team[lane] : neutral,
                                   combine);
 }
 
@@ -52,7 +52,7 @@ OUTBOARD_DEVICE T reduce_block(T value, Combine combine, T neutral) {
 /// caller has synchronised the threads of its part, and one of them calls this.
 OUTBOARD_DEVICE bool arrive_last(unsigned* counter, int parts) {
   fence_device();
-  const bool last = atomicInc(counter, parts - 1) == static_cast<unsigned>(parts - 1);
+  const bool last = increment_wrapping(counter, parts - 1) == static_cast<unsigned>(parts - 1);
   if (last) fence_device();
   return last;
 }

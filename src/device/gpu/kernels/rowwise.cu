@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(1024)
 }
 
 Geometry block_per_row(const Layout& layout) {
-  const int64_t threads = round_up(divide_up(layout.columns(), 4), kWaveWidth);
+  const int64_t threads = round_up(divide_up(layout.columns(), 4), kTeamWidth);
   return {layout.rows(), static_cast<int>(std::min<int64_t>(threads, 1024))};
 }
 
