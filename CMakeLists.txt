@@ -4,6 +4,8 @@ project(Outboard VERSION 0.1.0 LANGUAGES CXX)
 option(OUTBOARD_TESTS "Build the tests and benchmarks" OFF)
 option(OUTBOARD_WERROR "Treat compiler warnings as errors" OFF)
 set(OUTBOARD_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF or AUTO (if nvcc is found)")
+set(OUTBOARD_HIP AUTO CACHE STRING "Build the HIP module: ON, OFF or AUTO (if ROCm is found)")
+option(OUTBOARD_GPU_EMULATE_AMD "For tests: make the CUDA module take the HIP module's paths" OFF)
 set(OUTBOARD_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
 include(cmake/Conventions.cmake)

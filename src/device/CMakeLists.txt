@@ -1,7 +1,5 @@
 add_subdirectory(cpu)
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/gpu/CMakeLists.txt AND OUTBOARD_CUDA)
-  add_subdirectory(gpu)
-endif()
+add_subdirectory(gpu)
 
 outboard_layer(device
   SOURCES device_info.cpp gpu_module.cpp local_devices.cpp

@@ -1,4 +1,5 @@
-// GPU support is a library loaded at run time, so that one binary starts on any machine.
+// GPU support is a library for each vendor, loaded at run time, so that one binary starts on any
+// machine.
 #pragma once
 
 #include <memory>
@@ -12,15 +13,21 @@ class GpuModule {
  public:
   virtual ~GpuModule() = default;
   /// At least one.
-  virtual std::vector<DeviceInfo> list() = 0;
-  virtual std::unique_ptr<Device> open(int index) = 0;
+  virtual int count() = 0;
+  /// `index` counts this module's GPUs, and `number` is the N of the name gpu:N.
+  virtual DeviceInfo describe(int index, int number) = 0;
+  virtual std::unique_ptr<Device> open(int index, int number) = 0;
 };
 
 /// A module exports this as `outboard_gpu_module`. The interface is C++ and changes freely, so the
 /// module returns null to any version but its own.
 using GpuModuleEntry = GpuModule*(const char* version);
 
-/// Loads the module from beside this program or library. Throws device_failure, saying why not.
-GpuModule& gpu_module();
+// These load the modules from beside this program or library, and number NVIDIA's GPUs before
+// AMD's. They throw device_failure, with each module's reason for having none.
+
+/// At least one.
+std::vector<DeviceInfo> list_gpus();
+std::unique_ptr<Device> open_gpu(int number);
 
 }  // namespace outboard

@@ -30,7 +30,7 @@ OpenedDevice open_local_device(std::string_view name) {
   if (name == "cpu") return {cpu::open_device()};
   const int index = name == "auto" ? 0 : gpu_index(name);
   try {
-    return {gpu_module().open(index)};
+    return {open_gpu(index)};
   } catch (const Error& error) {
     if (name != "auto") fail(error.code(), "cannot use {}: {}", name, error.what());
     return {cpu::open_device(), error.what()};
@@ -40,7 +40,7 @@ OpenedDevice open_local_device(std::string_view name) {
 LocalDevices list_local_devices() {
   LocalDevices found;
   try {
-    found.devices = gpu_module().list();
+    found.devices = list_gpus();
   } catch (const Error& error) {
     found.note = error.what();
   }

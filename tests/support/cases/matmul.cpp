@@ -118,6 +118,24 @@ void add_attention_products(Cases& cases) {
   }
 }
 
+// Just over the gigaflop from which a GPU gives plain tensors to its vendor's library.
+void add_large_products(Cases& cases) {
+  using enum Form;
+  constexpr Source kPlain = Source::buffer;
+  // Batches with few matrices of weights for many of x, and the other way about.
+  add(cases,
+      {Type::f32, dims(515, 500, 2), dims(515, 165, 6, 2), kPlain, {padded, padded, padded}});
+  add(cases, {Type::f16,
+              dims(515, 401, 3, 2),
+              dims(515, 203, 6, 2),
+              kPlain,
+              {padded, permuted, padded},
+              Type::f32,
+              1e6F});
+  add(cases, {Type::f32, dims(512, 1024), dims(512, 960), kPlain});
+  add(cases, {Type::f16, dims(512, 512, 4), dims(512, 480, 4), kPlain, {permuted}, Type::f16});
+}
+
 void add_shared_weights(Cases& cases, Type type) {
   const std::string group = fmt::format("matmul_{}", name_of(type));
   cases.push_back({group, "tied embedding", [=](Scene& scene) {
@@ -159,6 +177,7 @@ void add_matmul_cases(Cases& cases) {
     add(cases, {type, dims(1, 45), dims(1, 6), Source::buffer});
   }
   add_attention_products(cases);
+  add_large_products(cases);
 }
 
 }  // namespace outboard::check

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 #include <vector>
 
 #include "base/portable.h"
@@ -18,6 +19,7 @@ struct Capabilities {
   /// A kernel may start, and fetch weights, while the one before it still runs.
   bool dependent_launch = false;
   bool warpgroup_mma = false;
+  bool blas = false;  ///< Large dense products may go to the vendor's library.
 
   /// The most that lets two blocks share a multiprocessor; the system takes 1 KiB for each.
   int half_shared_bytes() const { return (block_shared_bytes - 1024) / 2; }
@@ -40,11 +42,36 @@ struct Geometry {
   int shared_bytes = 0;
 };
 
+/// For the vendor's library: `count` products of rows of weights with rows of x, summed in f32.
+struct Gemm {
+  static constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;
+
+  struct Matrices {
+    std::byte* base;  ///< Null for Context::work.
+    int64_t offset;   ///< In bytes.
+    int pitch;        ///< Elements from row to row.
+    int64_t stride;   ///< Elements from matrix to matrix.
+
+    std::byte* address(std::byte* work) const { return (base != nullptr ? base : work) + offset; }
+  };
+
+  bool half_inputs;  ///< f16 and not f32. The output is always f32.
+  int columns;
+  int weight_rows;
+  int x_rows;
+  int count;
+  uint64_t workspace_offset;  ///< In Context::work.
+  Matrices weights;
+  Matrices x;
+  Matrices output;
+};
+
 struct Launch {
   const char* name;
   const void* kernel;
   Geometry geometry;
   std::vector<std::byte> arguments;
+  std::vector<Gemm> gemms;  ///< In place of a kernel, if that is null.
 };
 
 /// Collects the launches of a program.
@@ -60,7 +87,10 @@ class Launches {
     static_assert(sizeof(Arguments) + sizeof(Context) <= 4096, "the limit on a kernel's arguments");
     std::vector<std::byte> bytes(sizeof arguments);
     std::memcpy(bytes.data(), &arguments, sizeof arguments);
-    list_.push_back({name, reinterpret_cast<const void*>(kernel), geometry, std::move(bytes)});
+    list_.push_back({name, reinterpret_cast<const void*>(kernel), geometry, std::move(bytes), {}});
+  }
+  void add(const char* name, std::vector<Gemm> gemms) {
+    list_.push_back({name, nullptr, {}, {}, std::move(gemms)});
   }
 
   /// Returns an offset into Context::work.

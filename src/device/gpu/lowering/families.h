@@ -16,6 +16,7 @@ void lower_matvec(const BoundStep& step, Launches& launches);
 void lower_matmul(const BoundStep& step, Launches& launches);
 /// Of any weights, packed or not.
 void lower_lone_product(const BoundStep& step, Launches& launches);
+void lower_blas_product(const BoundStep& step, Launches& launches);
 
 Pattern norm_pattern();
 void lower_norm(const BoundStep& step, Launches& launches);

@@ -77,7 +77,9 @@ std::span<const Pattern> fusion_patterns() {
 }
 
 void lower(const BoundStep& step, Launches& launches) {
-  if (step.pattern == kUnfused) {
+  if (launches.capabilities().blas && suits_blas(step)) {
+    lower_blas_product(step, launches);
+  } else if (step.pattern == kUnfused) {
     lower_lone(step, launches);
   } else {
     lower_fused(step, launches);

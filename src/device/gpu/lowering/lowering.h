@@ -10,6 +10,9 @@ namespace outboard::gpu {
 
 std::span<const Pattern> fusion_patterns();
 
+/// Whether this step would use the vendor's library, given Capabilities::blas.
+bool suits_blas(const BoundStep& step);
+
 void lower(const BoundStep& step, Launches& launches);
 
 }  // namespace outboard::gpu

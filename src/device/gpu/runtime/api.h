@@ -1,7 +1,11 @@
 // The vendor's runtime API, with errors as exceptions and handles that free themselves.
 #pragma once
 
+#ifdef __HIP_PLATFORM_AMD__
+#include "device/gpu/runtime/hip_names.h"
+#else
 #include <cuda_runtime_api.h>
+#endif
 
 #include <memory>
 #include <type_traits>

@@ -1,21 +1,14 @@
 #include "device/gpu/runtime/gpu_device.h"
 
-#include "base/environment.h"
+#include "base/log.h"
 #include "base/text.h"
-#include "device/gpu/kernels/move.h"
 #include "device/gpu/kernels/pack.h"
 #include "device/gpu/lowering/lowering.h"
 #include "device/gpu/runtime/gpu_stream.h"
+#include "device/gpu/runtime/vendor.h"
 
 namespace outboard::gpu {
 namespace {
-
-// With OUTBOARD_GPU_PORTABLE: the 99 KiB that most gaming cards give a block, or if the variable is
-// 64, the 64 KiB that Turing does.
-int portable_shared_bytes() {
-  const char* value = std::getenv("OUTBOARD_GPU_PORTABLE");
-  return (value != nullptr && std::string_view(value) == "64" ? 64 : 99) * 1024;
-}
 
 cudaDeviceProp properties_of(int index) {
   cudaDeviceProp properties{};
@@ -23,55 +16,19 @@ cudaDeviceProp properties_of(int index) {
   return properties;
 }
 
-// Code for an older generation runs on a newer card too, but lacks the newer instructions.
-int compiled_generation(const Capabilities& capabilities) {
-  Launches any(capabilities);
-  add_small_writes(any, {});
-  cudaFuncAttributes attributes{};
-  check(cudaFuncGetAttributes(&attributes, any.list()[0].kernel),
-        "to load this build's kernels (see OUTBOARD_CUDA_ARCHITECTURES)");
-  return attributes.ptxVersion;
-}
-
-Capabilities capabilities_of(int index) {
-  const cudaDeviceProp properties = properties_of(index);
-  const int generation = properties.major * 10 + properties.minor;
-  if (generation < 75) {
-    fail(ErrorCode::device_failure,
-         "{} has compute capability {}.{}, and Outboard needs 7.5 or more", properties.name,
-         properties.major, properties.minor);
-  }
-  Capabilities capabilities{properties.multiProcessorCount,
-                            static_cast<int>(properties.sharedMemPerBlockOptin)};
-  if (environment_flag("OUTBOARD_GPU_PORTABLE") || compiled_generation(capabilities) < 90) {
-    capabilities.block_shared_bytes =
-        std::min(capabilities.block_shared_bytes, portable_shared_bytes());
-  } else {
-    capabilities.dependent_launch = true;
-    capabilities.warpgroup_mma = generation == 90;
-  }
-  return capabilities;
-}
-
 }  // namespace
 
-DeviceInfo describe(int index) {
+DeviceInfo describe(int index, int number) {
   const cudaDeviceProp properties = properties_of(index);
-  return complete_device_info(DeviceKind::cuda, fmt::format("gpu:{}", index), properties.name,
+  return complete_device_info(vendor::kind(), fmt::format("gpu:{}", number), properties.name,
                               properties.totalGlobalMem);
 }
 
-GpuDevice::GpuDevice(int index) : index_(index), info_(describe(index)) {
+GpuDevice::GpuDevice(int index, int number) : index_(index), info_(describe(index, number)) {
   select();
-  capabilities_ = capabilities_of(index);
-  cudaMemPoolProps properties{};
-  properties.allocType = cudaMemAllocationTypePinned;
-  properties.location.type = cudaMemLocationTypeDevice;
-  properties.location.id = index;
-  cudaMemPool_t pool = nullptr;
-  check(cudaMemPoolCreate(&pool, &properties), "to create a memory pool");
-  pool_.reset(pool);
-  pool_stream_ = make_stream(0);
+  capabilities_ = vendor::capabilities_of(properties_of(index));
+  pool_ = vendor::make_pool(index);
+  if (pool_) pool_stream_ = make_stream(0);
 }
 
 void GpuDevice::select() const { check(cudaSetDevice(index_), "to start"); }
@@ -88,20 +45,27 @@ Memory GpuDevice::allocate(uint64_t bytes) {
   select();
   void* memory = nullptr;
   const cudaError_t status =
-      cudaMallocFromPoolAsync(&memory, bytes, pool_.get(), pool_stream_.get());
+      pool_ ? cudaMallocFromPoolAsync(&memory, bytes, pool_.get(), pool_stream_.get())
+            : cudaMalloc(&memory, bytes);
   if (status == cudaErrorMemoryAllocation) {
     cudaGetLastError();
     fail(ErrorCode::out_of_memory, "cannot allocate {} on {}: {} are free", format_bytes(bytes),
          info_.name, format_bytes(free_bytes()));
   }
   check(status, "to allocate memory");
-  Memory owned(static_cast<std::byte*>(memory), [this](std::byte* address) {
-    cudaSetDevice(index_);
-    cudaFreeAsync(address, pool_stream_.get());
-    cudaStreamSynchronize(pool_stream_.get());  // Only now does the pool give memory back.
-  });
-  check(cudaStreamSynchronize(pool_stream_.get()), "to allocate memory");
+  Memory owned(static_cast<std::byte*>(memory), [this](std::byte* address) { release(address); });
+  if (pool_) check(cudaStreamSynchronize(pool_stream_.get()), "to allocate memory");
   return owned;
+}
+
+void GpuDevice::release(std::byte* memory) {
+  cudaSetDevice(index_);
+  if (pool_) {
+    cudaFreeAsync(memory, pool_stream_.get());
+    cudaStreamSynchronize(pool_stream_.get());  // Only now does the pool give memory back.
+  } else {
+    cudaFree(memory);
+  }
 }
 
 std::unique_ptr<Stream> GpuDevice::create_stream(Priority priority) {
@@ -119,27 +83,35 @@ uint64_t GpuDevice::packed_bytes(const Layout& layout) const { return gpu::packe
 void GpuDevice::admit(const Launches& launches) {
   const std::lock_guard lock(admitted_mutex_);
   for (const Launch& launch : launches.list()) {
-    require(launch.geometry.blocks <= INT32_MAX, "a {} is too large for one launch", launch.name);
+    if (launch.kernel == nullptr) continue;
+    require(launch.geometry.blocks <= vendor::max_blocks(launch.geometry.threads),
+            "a {} is too large for one launch", launch.name);
     if (launch.geometry.shared_bytes > capabilities_.block_shared_bytes) {
       fail(ErrorCode::unsupported, "a {} needs {} bytes of shared memory, and {} has {}",
            launch.name, launch.geometry.shared_bytes, info_.name, capabilities_.block_shared_bytes);
     }
     if (admitted_.contains(launch.kernel)) continue;
-    cudaFuncAttributes attributes{};
-    check(cudaFuncGetAttributes(&attributes, launch.kernel), "to load a kernel");
-    const int dynamic_bytes =
-        capabilities_.block_shared_bytes - static_cast<int>(attributes.sharedSizeBytes);
-    check(cudaFuncSetAttribute(launch.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               dynamic_bytes),
-          "to give a kernel shared memory");
-    if (capabilities_.dependent_launch) {
-      // Kernels overlap on a multiprocessor only if they divide its cache alike.
-      check(cudaFuncSetAttribute(launch.kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
-                                 cudaSharedmemCarveoutMaxShared),
-            "to give a kernel shared memory");
-    }
+    vendor::prepare_kernel(launch.kernel, capabilities_);
     admitted_.insert(launch.kernel);
   }
+}
+
+bool GpuDevice::has_blas() {
+  std::call_once(blas_loaded_, [this] {
+    try {
+      blas_ = load_blas(properties_of(index_));
+      log::debug("{} uses the vendor's BLAS for large dense products", info_.name);
+    } catch (const Error& error) {
+      cudaGetLastError();
+      log::info("{} does without the vendor's BLAS: {}", info_.name, error.what());
+    }
+  });
+  return blas_ != nullptr;
+}
+
+void GpuDevice::multiply(std::span<const Gemm> gemms, std::byte* work, cudaStream_t stream) {
+  const std::lock_guard lock(blas_mutex_);
+  for (const Gemm& gemm : gemms) blas_->multiply(gemm, work, stream);
 }
 
 }  // namespace outboard::gpu

@@ -5,15 +5,16 @@
 
 #include "device/device.h"
 #include "device/gpu/kernels/launch.h"
-#include "device/gpu/runtime/api.h"
+#include "device/gpu/runtime/blas.h"
 
 namespace outboard::gpu {
 
-DeviceInfo describe(int index);
+/// `index` counts this vendor's GPUs, and `number` all of the machine's.
+DeviceInfo describe(int index, int number);
 
 class GpuDevice final : public Device {
  public:
-  explicit GpuDevice(int index);
+  GpuDevice(int index, int number);
 
   const DeviceInfo& info() const override { return info_; }
   uint64_t free_bytes() const override;
@@ -27,16 +28,26 @@ class GpuDevice final : public Device {
   void select() const;
   /// Loads the kernels and raises their limits, the first time that each is seen.
   void admit(const Launches& launches);
+  /// Loads the vendor's library the first time. Returns whether it can be used.
+  bool has_blas();
+  void multiply(std::span<const Gemm> gemms, std::byte* work, cudaStream_t stream);
 
  private:
+  void release(std::byte* memory);
+
   int index_;
   DeviceInfo info_;
   Capabilities capabilities_;
   // A pool hands out memory in small units, and frees it without stopping other clients' work.
+  // Not every GPU has one.
   OwnedPool pool_;
   OwnedStream pool_stream_;
   std::mutex admitted_mutex_;
   std::unordered_set<const void*> admitted_;
+  // One for all streams: closing it waits for the whole GPU, which would spoil others' recordings.
+  std::once_flag blas_loaded_;
+  std::mutex blas_mutex_;
+  std::unique_ptr<Blas> blas_;
 };
 
 }  // namespace outboard::gpu

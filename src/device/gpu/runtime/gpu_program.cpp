@@ -55,7 +55,7 @@ void GpuProgram::record(cudaStream_t stream) {
   check(cudaStreamEndCapture(stream, &captured), "to record a graph");
   const OwnedGraph graph(captured);
   cudaGraphExec_t recording = nullptr;
-  check(cudaGraphInstantiate(&recording, graph.get(), 0), "to record a graph");
+  check(cudaGraphInstantiateWithFlags(&recording, graph.get(), 0), "to record a graph");
   recording_.reset(recording);
 }
 

@@ -6,6 +6,7 @@
 #include "device/gpu/kernels/pack.h"
 #include "device/gpu/lowering/lowering.h"
 #include "device/gpu/runtime/gpu_program.h"
+#include "device/gpu/runtime/vendor.h"
 
 namespace outboard::gpu {
 namespace {
@@ -144,9 +145,12 @@ void GpuStream::unpack(std::byte* dense, const std::byte* packed, const Layout& 
 }
 
 std::unique_ptr<Program> GpuStream::compile(std::vector<BoundStep> steps) {
-  Launches launches(device_.capabilities());
-  for (const BoundStep& step : steps) lower(step, launches);
   device_.select();
+  Capabilities capabilities = device_.capabilities();
+  capabilities.blas =
+      capabilities.blas && std::ranges::any_of(steps, suits_blas) && device_.has_blas();
+  Launches launches(capabilities);
+  for (const BoundStep& step : steps) lower(step, launches);
   device_.admit(launches);
   return std::make_unique<GpuProgram>(*this, device_, std::move(launches));
 }
@@ -177,21 +181,28 @@ void GpuStream::launch_once(const Launches& launches) {
 void GpuStream::launch(const Launches& launches, std::byte* work, uint64_t* start_times) {
   Context context{work, reinterpret_cast<unsigned*>(counters_.get()),
                   static_cast<int*>(index_fault_.get()), start_times};
-  cudaLaunchAttribute early_start{};
-  early_start.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  early_start.val.programmaticStreamSerializationAllowed = 1;
+  bool after_library = false;  // Whose last work need not be a kernel.
   for (const Launch& launch : launches.list()) {
-    cudaLaunchConfig_t config{};
-    config.gridDim = static_cast<unsigned>(launch.geometry.blocks);
-    config.blockDim = static_cast<unsigned>(launch.geometry.threads);
-    config.dynamicSmemBytes = launch.geometry.shared_bytes;
-    config.stream = stream_.get();
-    config.attrs = &early_start;
-    config.numAttrs = device_.capabilities().dependent_launch ? 1 : 0;
-    std::array<void*, 2> arguments = {const_cast<std::byte*>(launch.arguments.data()), &context};
-    check(cudaLaunchKernelExC(&config, launch.kernel, arguments.data()), "to launch a kernel");
+    if (launch.kernel != nullptr) {
+      launch_kernel(launch, context, device_.capabilities().dependent_launch && !after_library);
+    } else {
+      if (context.start_time != nullptr) note_start_time(context);
+      device_.multiply(launch.gemms, work, stream_.get());
+    }
+    after_library = launch.kernel == nullptr;
     if (context.start_time != nullptr) ++context.start_time;
   }
+}
+
+void GpuStream::launch_kernel(const Launch& launch, Context context, bool early) {
+  std::array<void*, 2> arguments = {const_cast<std::byte*>(launch.arguments.data()), &context};
+  vendor::launch_kernel(launch, arguments.data(), stream_.get(), early);
+}
+
+void GpuStream::note_start_time(const Context& context) {
+  Launches nothing(device_.capabilities());
+  add_small_writes(nothing, {.count = 1});
+  launch_kernel(nothing.list()[0], context, false);
 }
 
 }  // namespace outboard::gpu

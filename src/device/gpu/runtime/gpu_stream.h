@@ -32,6 +32,8 @@ class GpuStream final : public Stream {
   void gather_small_write(std::byte* to, std::span<const std::byte> staged);
   void flush_small_writes();
   void launch_once(const Launches& launches);
+  void launch_kernel(const Launch& launch, Context context, bool early);
+  void note_start_time(const Context& context);
 
   GpuDevice& device_;
   OwnedStream stream_;

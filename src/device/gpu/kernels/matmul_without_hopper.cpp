@@ -1,0 +1,12 @@
+// In place of matmul_hopper.cu, for modules that never report Capabilities::warpgroup_mma.
+#include "base/error.h"
+#include "device/gpu/kernels/matmul_tiling.h"
+
+namespace outboard::gpu {
+
+void add_hopper_product(Launches& /*launches*/, const TiledProduct& /*product*/,
+                        int /*block_tokens*/) {
+  fail(ErrorCode::unsupported, "this build has no warpgroup kernels");
+}
+
+}  // namespace outboard::gpu

@@ -1,0 +1,29 @@
+// The vendor's library of dense products: cuBLAS in blas_cuda.cpp, rocBLAS in blas_hip.cpp. It is
+// loaded at run time, so that neither a build nor a machine needs to have it.
+#pragma once
+
+#include <dlfcn.h>
+
+#include "device/gpu/kernels/launch.h"
+#include "device/gpu/runtime/api.h"
+
+namespace outboard::gpu {
+
+/// For one thread at a time, and any of its GPU's streams.
+class Blas {
+ public:
+  virtual ~Blas() = default;
+  /// Only queues work, and so may be recorded. The same call gives the same bits.
+  virtual void multiply(const Gemm& gemm, std::byte* work, cudaStream_t stream) = 0;
+};
+
+/// For the calling thread's GPU. Throws, saying why there is none.
+std::unique_ptr<Blas> load_blas(const cudaDeviceProp& properties);
+
+template <typename Function>
+void find_function(void* library, const char* name, Function*& function) {
+  function = reinterpret_cast<Function*>(dlsym(library, name));
+  if (function == nullptr) fail(ErrorCode::unsupported, "the library lacks {}", name);
+}
+
+}  // namespace outboard::gpu
