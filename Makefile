@@ -1,11 +1,12 @@
 # A thin layer over CMakePresets.json and scripts/. Every target installs what it is missing.
 #
-#   make             build/bin/outboard, build/lib/libggml-outboard.so, and the CUDA module if it can
+#   make             build/bin/outboard, build/lib/libggml-outboard.so, and the GPU modules it can
 #   make demo        llama.cpp answers a question through a server
 #   make test        the C++ and end-to-end tests; those that need a GPU skip without one
 #   make lint        clang-format, clang-tidy, ruff and mypy
 #   make test-full   the tests, then the C++ ones again under the sanitizers
 #   make test-gpu    on a GPU machine: the tests with no skips, compute-sanitizer, real models
+#   make test-amd    compiles for every AMD family and checks the machine code; needs no card
 #
 # CMAKE_FLAGS reaches CMake, as in: make CMAKE_FLAGS=-DOUTBOARD_CUDA=OFF
 
@@ -16,7 +17,7 @@ REPORTS := $(CURDIR)/build/ctest.xml $(CURDIR)/build/pytest.xml
 export OUTBOARD_BUILD := $(CURDIR)/build
 export PATH := $(PATH):/usr/local/cuda/bin
 
-.PHONY: all demo test lint test-full test-gpu test-build clean
+.PHONY: all demo test lint test-full test-gpu test-amd test-build clean
 .NOTPARALLEL:
 
 all:
@@ -60,5 +61,8 @@ test-gpu: test
 	$(PYTHON) bench/check_real.py $(ASSETS)/llama/lib --drive build/bin/llama_drive \
 	  --chat $(ASSETS)/models/chat-*.gguf --embed $(ASSETS)/models/embed-f16.gguf
 
+test-amd:
+	@scripts/check_amd.sh
+
 clean:
-	rm -rf build build-asan build-tsan
+	rm -rf build build-amd build-asan build-tsan

@@ -38,7 +38,10 @@ list(REMOVE_DUPLICATES targets)
 
 list(TRANSFORM targets PREPEND --offload-arch= OUTPUT_VARIABLE hip_flags)
 list(APPEND hip_flags -x hip -std=c++20 -O2 -DNDEBUG -fPIC -fvisibility=hidden --rocm-path=${rocm})
-find_path(device_libraries ockl.bc PATHS $ENV{HIP_DEVICE_LIB_PATH} ${rocm} ${library_folders}
+if(DEFINED ENV{HIP_DEVICE_LIB_PATH})
+  set(OUTBOARD_HIP_DEVICE_LIBRARIES $ENV{HIP_DEVICE_LIB_PATH} CACHE INTERNAL "Kept for later runs")
+endif()
+find_path(device_libraries ockl.bc PATHS ${OUTBOARD_HIP_DEVICE_LIBRARIES} ${rocm} ${library_folders}
   PATH_SUFFIXES amdgcn/bitcode NO_DEFAULT_PATH NO_CACHE)
 if(device_libraries)
   list(APPEND hip_flags --rocm-device-lib-path=${device_libraries})
