@@ -71,7 +71,7 @@ def code_objects(module: bytes) -> Iterator[tuple[str, bytes]]:
 
 
 def field(entry: str, key: str) -> str:
-    return re.findall(rf"^ {{0,4}}\.{key}: +(\S+)", entry, re.MULTILINE)[0]
+    return str(re.findall(rf"^ {{0,4}}\.{key}: +(\S+)", entry, re.MULTILINE)[0])
 
 
 def hot_kernels(elf: bytes) -> Iterator[Kernel]:
