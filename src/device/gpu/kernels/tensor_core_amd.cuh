@@ -147,13 +147,26 @@ OUTBOARD_DEVICE void mma(float (&sums)[4], const uint32_t (&a)[4], const Second&
 
 #else
 
+// The first Vega widens f16 before it multiplies. Sharing the widened values among steps would take
+// more registers than it has, so there the compiler is kept from seeing that they are the same.
+OUTBOARD_DEVICE uint32_t kept_narrow(uint32_t pair) {
+#if defined(__GFX9__) && !defined(OUTBOARD_GPU_DOT2)
+  asm volatile("" : "+v"(pair));
+#endif
+  return pair;
+}
+
 template <typename Second>
 OUTBOARD_DEVICE void mma(float (&sums)[4], const uint32_t (&a)[4], const Second& b) {
   const int lane = team_lane();
+#if defined(__NVCC__)
+#pragma unroll 1  // Unrolled, it takes nvcc minutes for each kernel.
+#else
 #pragma unroll
+#endif
   for (int p = 0; p < 8; ++p) {
-    const uint32_t upper = from_lane(a[p / 4 * 2], lane / 4 * 4 + p % 4);
-    const uint32_t lower = from_lane(a[p / 4 * 2 + 1], lane / 4 * 4 + p % 4);
+    const uint32_t upper = kept_narrow(from_lane(p < 4 ? a[0] : a[2], lane / 4 * 4 + p % 4));
+    const uint32_t lower = kept_narrow(from_lane(p < 4 ? a[1] : a[3], lane / 4 * 4 + p % 4));
 #pragma unroll
     for (int i = 0; i < 2; ++i) {
       const uint32_t column = b.pair(lane % 4 * 2 + i, p);
