@@ -135,7 +135,12 @@ bool Connection::answer() {
     reply(status);
   }
   counters.total_ms = milliseconds_since(exchange_.start);
-  if (status == Status::done) counters.gpu_ms = 1000 * multiplier_->last_product_seconds();
+  try {
+    if (status == Status::done) counters.gpu_ms = 1000 * multiplier_->last_product_seconds();
+  } catch (const Error& error) {
+    // The client has its answer. If the device has gone since, its next request will say so.
+    log::debug("no time for matmul client {}'s product: {}", client_, error.what());
+  }
   return true;
 }
 
