@@ -42,8 +42,7 @@ class Ring {
 
   OUTBOARD_DEVICE void acquire() const { barriers().filled[stage_].wait(parity_); }
   OUTBOARD_DEVICE void release() {
-    sync_team();
-    if (team_lane() == 0) barriers().drained[stage_].arrive();
+    barriers().drained[stage_].arrive();
     advance();
   }
 
@@ -116,7 +115,7 @@ __global__ void __launch_bounds__((hopper_max_teams(kTokens) + kCopyingTeams) * 
   release_next_kernel();
   if (static_cast<int>(threadIdx.x) < product.stages) {
     Ring<kTokens>::barriers().filled[threadIdx.x].initialise(product.teams + 1);
-    Ring<kTokens>::barriers().drained[threadIdx.x].initialise(product.teams);
+    Ring<kTokens>::barriers().drained[threadIdx.x].initialise(product.teams * kTeamWidth);
   }
   __syncthreads();
   const int team = from_first_lane(team_index());
