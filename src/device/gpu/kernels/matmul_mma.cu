@@ -51,7 +51,7 @@ __global__ void OUTBOARD_BOUNDS(kThreads, kTokens <= 64 ? 2 : 1)
   begin_kernel(context);
   const TeamWork work = team_work(product, static_cast<int>(blockIdx.x), team_index());
   float sums[kTokens / 8][4] = {};
-  visit_packed(product.segments[work.segment].type, [&]<typename Format>(Format) {
+  visit_packed(product.segments[work.segment].type, [&]<typename Format>(Format) OUTBOARD_INLINED {
     multiply<kTokens, Format>(product, work, sums, context);
   });
   store_sums<kTokens>(product, work, sums, context);

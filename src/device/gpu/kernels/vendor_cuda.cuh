@@ -11,6 +11,8 @@
 #define OUTBOARD_ARGUMENTS const __grid_constant__
 // For a function off the usual path of a kernel that holds many registers.
 #define OUTBOARD_RARELY_CALLED static __device__ __noinline__
+// For a large lambda, whose captures would go to memory if it were called. nvcc needs no telling.
+#define OUTBOARD_INLINED
 // The most threads in a block, and the blocks that should fit on a multiprocessor together.
 #define OUTBOARD_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
 

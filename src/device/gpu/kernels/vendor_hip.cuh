@@ -14,6 +14,7 @@
 
 #define OUTBOARD_DEVICE __device__ __forceinline__
 #define OUTBOARD_ARGUMENTS const
+#define OUTBOARD_INLINED __attribute__((always_inline))
 // A call preserves under half of the registers, and the rest would be spilled around it.
 #define OUTBOARD_RARELY_CALLED OUTBOARD_DEVICE
 // HIP's second bound counts waves on a SIMD, and would only take registers away: with 64 KiB,
