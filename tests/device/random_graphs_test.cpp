@@ -25,7 +25,7 @@ void check_random_graphs(Checker& checker, uint64_t count, bool exact) {
   }
 }
 
-[[maybe_unused]] const bool kRegistered = [] {
+[[maybe_unused]] const bool kRandomGraphsRegistered = [] {
   add_device_test("random_graphs",
                   [](Checker& checker) { check_random_graphs(checker, 150, false); });
   return true;

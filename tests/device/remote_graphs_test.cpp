@@ -22,7 +22,7 @@ void compare_with_remote(Checker& checker) {
   }
 }
 
-[[maybe_unused]] const bool kRegistered = [] {
+[[maybe_unused]] const bool kRemoteGraphsRegistered = [] {
   add_device_test("remote_gives_the_same_bits", compare_with_remote);
   return true;
 }();

@@ -122,11 +122,11 @@ void add_functions(Cases& cases) {
                    }});
 }
 
-enum class Twist : uint8_t { none, stored, read_twice, in_place, reshaped, strided };
+enum class ChainTwist : uint8_t { none, stored, read_twice, in_place, reshaped, strided };
 
-void build_chain(Scene& scene, int length, const Shape& first_shape, Twist twist) {
+void build_chain(Scene& scene, int length, const Shape& first_shape, ChainTwist twist) {
   const std::vector<Operation> all = operations();
-  const Form form = twist == Twist::strided ? Form::strided : Form::dense;
+  const Form form = twist == ChainTwist::strided ? Form::strided : Form::dense;
   const ValueId start = scene.input(Type::f32, first_shape, form);
   ValueId x = start;
   ValueId middle = kNoValue;
@@ -143,17 +143,17 @@ void build_chain(Scene& scene, int length, const Shape& first_shape, Twist twist
     }
     const bool last = link == length - 1;
     const bool halfway = link == (length - 1) / 2;
-    if (last && twist == Twist::in_place) {
+    if (last && twist == ChainTwist::in_place) {
       x = scene.apply_into(start, op, {x, y}, parameters);
-    } else if (last || (halfway && twist == Twist::stored)) {
+    } else if (last || (halfway && twist == ChainTwist::stored)) {
       x = scene.store(op, {x, y}, parameters, Type::f32, form);
     } else {
       x = scene.apply(op, {x, y}, parameters);
     }
     if (halfway) middle = x;
-    if (halfway && twist == Twist::reshaped) x = scene.reshape(x, dims(shape[1], shape[0]));
+    if (halfway && twist == ChainTwist::reshaped) x = scene.reshape(x, dims(shape[1], shape[0]));
   }
-  if (twist == Twist::read_twice) scene.store(Op::subtract, {middle, x});
+  if (twist == ChainTwist::read_twice) scene.store(Op::subtract, {middle, x});
   scene.allow(tolerance::kFloat32);
   scene.set_least_scale(1);
 }
@@ -165,10 +165,11 @@ void add_chains(Cases& cases) {
     for (size_t twist = 0; twist < kTwists.size(); ++twist) {
       const Shape shape =
           dims(length % 2 == 0 ? 288 : 133, std::array{1, 5, 140}[(length + twist) % 3]);
-      cases.push_back(
-          {"fused_chain",
-           fmt::format("{} links on {}, {}", length, to_string(shape), kTwists[twist]),
-           [=](Scene& scene) { build_chain(scene, length, shape, static_cast<Twist>(twist)); }});
+      cases.push_back({"fused_chain",
+                       fmt::format("{} links on {}, {}", length, to_string(shape), kTwists[twist]),
+                       [=](Scene& scene) {
+                         build_chain(scene, length, shape, static_cast<ChainTwist>(twist));
+                       }});
     }
   }
 }
