@@ -5,8 +5,16 @@
 
 namespace outboard::gpu {
 
-/// The gate of most models, in five instructions and to within a few bits of float.
-OUTBOARD_DEVICE float quick_silu(float x) { return __fdividef(x, 1 + __expf(fminf(-x, 87))); }
+/// The gates of most models are x * logistic(a cubic in x).
+OUTBOARD_PORTABLE bool is_quick_gate(Function function) {
+  return function == Function::silu || function == Function::gelu;
+}
+
+/// To within a few bits of float.
+OUTBOARD_DEVICE float quick_gate(Function function, float x) {
+  const float slope = function == Function::silu ? 1 : fmaf(x * x, 0.0713548163F, 1.5957691216F);
+  return __fdividef(x, 1 + __expf(fminf(-x * slope, 87)));
+}
 
 // Out of line, so that kernels whose time goes in fetching instructions stay short.
 static __device__ __noinline__ float other_gate(Function function, float x) {
@@ -14,7 +22,7 @@ static __device__ __noinline__ float other_gate(Function function, float x) {
 }
 
 OUTBOARD_DEVICE float gate(Function function, float x) {
-  return function == Function::silu ? quick_silu(x) : other_gate(function, x);
+  return is_quick_gate(function) ? quick_gate(function, x) : other_gate(function, x);
 }
 
 }  // namespace outboard::gpu

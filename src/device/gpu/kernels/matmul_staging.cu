@@ -18,8 +18,8 @@ struct StagingArguments {
   StagedActivations staged;
 };
 
-// The quick forms are for dense, aligned f32 rows of whole steps, with no gate or with SiLU.
-enum class Form : uint8_t { any, quick, quick_silu };
+// The quick forms are for dense, aligned f32 rows of whole steps, with no gate or with a quick one.
+enum class Form : uint8_t { any, quick, quick_gated };
 
 OUTBOARD_DEVICE int column_of(int piece, int i) {
   return piece / kPiecesPerStep * kStepColumns + i / 2 * 32 + piece % kPiecesPerStep * 2 + i % 2;
@@ -51,8 +51,8 @@ OUTBOARD_DEVICE void combine(const MatmulInput& input, int piece, Octet& x, cons
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
     float& value = x.values[i];
-    if constexpr (kForm == Form::quick_silu) {
-      value = quick_silu(value) * factor.values[i];
+    if constexpr (kForm == Form::quick_gated) {
+      value = quick_gate(input.function, value) * factor.values[i];
       continue;
     }
     squares = fmaf(value, value, squares);
@@ -162,8 +162,8 @@ StagedActivations add_staging(Launches& launches, const MatmulInput& input, int 
   if (has_quick_rows(input.x) && (!input.factor || has_quick_rows(input.factor))) {
     if (input.kind != MatmulInput::Kind::gated) {
       kernel = stage_activations<Form::quick>;
-    } else if (input.function == Function::silu) {
-      kernel = stage_activations<Form::quick_silu>;
+    } else if (is_quick_gate(input.function)) {
+      kernel = stage_activations<Form::quick_gated>;
     }
   }
   launches.add("matmul_staging", kernel, {staged.tokens, threads}, {input, staged});
