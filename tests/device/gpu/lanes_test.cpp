@@ -52,74 +52,76 @@ TEST(OUTBOARD_FAMILY, Dot4IsSignedOnBothSides) {
 }
 
 constexpr int kTeams = 2;
+constexpr int kSteps = 8;
+constexpr int kParts = 4;
 
-// One team's sums + a * b, with 16 columns of b for two steps. Small integers keep it exact.
+// One team's sums + a * b. Small integers keep it exact.
 struct Product {
-  float a[16][16];
-  float b[16][16];
-  float sums[16][16];
-  alignas(16) uint16_t shared[16][24];  // Padded, as in the kernels.
+  static constexpr int kDepth = 16 * kSteps;
+  static constexpr int kColumns = 8 * kParts;
 
-  void fill(std::mt19937& random, bool transposed) {
-    const auto draw = [&] { return static_cast<float>(random() % 61) - 30; };
-    for (int i = 0; i < 16; ++i) {
-      for (int j = 0; j < 16; ++j) {
-        a[i][j] = draw();
-        b[i][j] = draw();
-        sums[i][j] = draw();
-        (transposed ? shared[i][j] : shared[j][i]) = float_to_f16(b[i][j]);
+  float a[16][kDepth];
+  float b[kDepth][kColumns];
+  float sums[16][kColumns];
+
+  void fill(std::mt19937& random) {
+    const auto draw = [&](auto& matrix) {
+      for (auto& row : matrix) {
+        for (float& value : row) value = static_cast<float>(random() % 61) - 30;
       }
-    }
+    };
+    draw(a);
+    draw(b);
+    draw(sums);
   }
 
   void expect(float result, int i, int j) const {
     float plain = sums[i][j];
-    for (int k = 0; k < 16; ++k) plain += a[i][k] * b[k][j];
+    for (int k = 0; k < kDepth; ++k) plain += a[i][k] * b[k][j];
     EXPECT_TRUE(std::isnan(plain) ? std::isnan(result) : result == plain)
         << "row " << i << ", column " << j << " is " << result << ", not " << plain;
   }
 
-  template <typename Second>
-  void check_step(const Second& second, int first_column) const {
+  void check(bool transposed = false) const {
+    alignas(16) uint16_t shared[kParts][2 * kSteps][8][8];
+    for (int k = 0; k < kDepth; ++k) {
+      for (int j = 0; j < kColumns; ++j) {
+        auto& matrix = shared[j / 8][k / 8];
+        (transposed ? matrix[k % 8][j % 8] : matrix[j % 8][k % 8]) = float_to_f16(b[k][j]);
+      }
+    }
+    const auto second = [&](int part, int octet, int row) {
+      return reinterpret_cast<const std::byte*>(shared[part][octet][row]);
+    };
     const int g = team_lane() / 4;
     const int t = team_lane() % 4;
-    uint32_t first[4];
-    float results[4];
-    for (int i = 0; i < 4; ++i) {
+    uint32_t first[kSteps][4];
+    for (int i = 0; i < kSteps * 4; ++i) {
       const float* pair = &a[g + i % 2 * 8][2 * t + i / 2 * 8];
-      first[i] = f16_pair(pair[0], pair[1]);
-      results[i] = sums[g + i / 2 * 8][first_column + 2 * t + i % 2];
+      first[i / 4][i % 4] = f16_pair(pair[0], pair[1]);
     }
-    mma(results, first, second);
-    for (int i = 0; i < 4; ++i) expect(results[i], g + i / 2 * 8, first_column + 2 * t + i % 2);
-  }
-
-  const std::byte* at(int row, int column) const {
-    return reinterpret_cast<const std::byte*>(&shared[row][column]);
-  }
-
-  void check() const {
-    const auto both = load_matrices([&](int i) { return at(i / 16 * 8 + i % 8, i / 8 % 2 * 8); });
-    check_step(both.front, 0);
-    check_step(both.back, 8);
-  }
-
-  void check_transposed() const {
-    const auto both = load_transposed_matrices([&](int i) { return at(i % 16, i / 16 * 8); });
-    check_step(both.front, 0);
-    check_step(both.back, 8);
+    const auto row = [&](int i) { return g + i % 4 / 2 * 8; };
+    const auto column = [&](int i) { return i / 4 * 8 + 2 * t + i % 2; };
+    float results[kParts][4];
+    for (int i = 0; i < kParts * 4; ++i) results[i / 4][i % 4] = sums[row(i)][column(i)];
+    if (transposed) {
+      mma_transposed(results, first, second);
+    } else {
+      mma(results, first, second);
+    }
+    for (int i = 0; i < kParts * 4; ++i) expect(results[i / 4][i % 4], row(i), column(i));
   }
 };
 
-std::array<Product, kTeams> random_products(bool transposed) {
+std::array<Product, kTeams> random_products() {
   std::mt19937 random(1);
   std::array<Product, kTeams> products{};
-  for (Product& product : products) product.fill(random, transposed);
+  for (Product& product : products) product.fill(random);
   return products;
 }
 
 TEST(OUTBOARD_FAMILY, MatrixStepMatchesAPlainProduct) {
-  const auto products = random_products(false);
+  const auto products = random_products();
   const std::string_view family = testing::UnitTest::GetInstance()->current_test_suite()->name();
   const bool has_matrix_unit = family != "gfx900" && family != "gfx1030";
   run_block(kTeams * kTeamWidth, [&](int) {
@@ -129,17 +131,16 @@ TEST(OUTBOARD_FAMILY, MatrixStepMatchesAPlainProduct) {
 }
 
 TEST(OUTBOARD_FAMILY, TransposedMatrixStepMatchesAPlainProduct) {
-  const auto products = random_products(true);
-  run_block(kTeams * kTeamWidth, [&](int) { products.at(team_index()).check_transposed(); });
+  const auto products = random_products();
+  run_block(kTeams * kTeamWidth, [&](int) { products.at(team_index()).check(true); });
 }
 
 // Columns past the last token hold whatever was in memory.
 TEST(OUTBOARD_FAMILY, NanAndInfinityReachNoOtherRowColumnOrTeam) {
-  auto products = random_products(false);
+  auto products = random_products();
   products[0].a[3][5] = NAN;
   products[1].a[12][9] = INFINITY;
   products[1].b[14][6] = NAN;
-  products[1].shared[6][14] = float_to_f16(NAN);
   run_block(kTeams * kTeamWidth, [&](int) { products.at(team_index()).check(); });
 }
 

@@ -16,9 +16,15 @@ OUTBOARD_RARELY_CALLED float2 read_any_mask_pair(const Tensor& mask, const std::
   return {at(cell), at(cell + 1)};
 }
 
-OUTBOARD_RARELY_CALLED float capped_score(SoftmaxParameters softmax, float product) {
-  return scale_score(softmax, product);
+// tanh by way of exp, to within 1e-6 of the cap.
+OUTBOARD_DEVICE float capped_score(const SoftmaxParameters& softmax, float product) {
+  const float growth = __expf(product * (2 * softmax.scale / softmax.soft_cap));
+  return softmax.soft_cap - __fdividef(2 * softmax.soft_cap, growth + 1);
 }
+
+// Weights are taken relative to this much below the highest score. That lifts those of a long, flat
+// tail out of f16's subnormals, which are coarse, and which gfx90a reads as zero.
+inline constexpr float kHeadroom = 7;
 
 // One team's 16 rows: lane 4g + t has rows g and g + 8, as in tensor_core.cuh.
 template <int kHead, int kCells>
@@ -77,18 +83,9 @@ class TeamRows {
 
   OUTBOARD_DEVICE void score(const std::byte* keys, const SoftmaxParameters& softmax,
                              Scores& scores) const {
-    // Without a count, clang leaves a loop of this size rolled, and its arrays in memory.
-#pragma unroll kHead / 32
-    for (int i = 0; i < kHead / 16; i += 2) {
-#pragma unroll
-      for (int part = 0; part < kCells / 8; ++part) {
-        const auto key = load_matrices([&](int row) {
-          return keys + (part * 8 + row % 8) * cell_pitch(kHead) + i * 32 + row / 8 * 16;
-        });
-        mma(scores[part], queries_[i], key.front);
-        mma(scores[part], queries_[i + 1], key.back);
-      }
-    }
+    mma(scores, queries_, [&](int part, int octet, int row) {
+      return keys + (part * 8 + row) * cell_pitch(kHead) + octet * 16;
+    });
     if (softmax.soft_cap == 0) {
       for_each(scores, [&](float& value, int, int) { value *= softmax.scale; });
     } else {
@@ -103,12 +100,12 @@ class TeamRows {
   }
 
   OUTBOARD_DEVICE void accumulate(const std::byte* values, Scores& scores) {
-    float peaks[2] = {peaks_[0], peaks_[1]};
+    float peaks[2] = {-kInfinity, -kInfinity};
     for_each(scores, [&](float value, int, int i) { peaks[i / 2] = fmaxf(peaks[i / 2], value); });
     float decays[2];
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
-      const float peak = reduce_lanes<4>(peaks[row], Max{});
+      const float peak = fmaxf(peaks_[row], reduce_lanes<4>(peaks[row], Max{}) - kHeadroom);
       decays[row] = relative_weight(peaks_[row], peak);
       totals_[row] *= decays[row];
       peaks_[row] = peak;
@@ -120,21 +117,13 @@ class TeamRows {
     });
     for_each(sums_, [&](float& sum, int, int i) { sum *= decays[i / 2]; });
 
-#pragma unroll kCells / 16
-    for (int part = 0; part < kCells / 8; part += 2) {
-      const uint32_t weights[4] = {f16_pair(scores[part][0], scores[part][1]),
-                                   f16_pair(scores[part][2], scores[part][3]),
-                                   f16_pair(scores[part + 1][0], scores[part + 1][1]),
-                                   f16_pair(scores[part + 1][2], scores[part + 1][3])};
+    uint32_t weights[kCells / 16][4];
 #pragma unroll
-      for (int i = 0; i < kHead / 8; i += 2) {
-        const auto value = load_transposed_matrices([&](int row) {
-          return values + (part * 8 + row % 16) * cell_pitch(kHead) + (i + row / 16) * 16;
-        });
-        mma(sums_[i], weights, value.front);
-        mma(sums_[i + 1], weights, value.back);
-      }
-    }
+    for (int i = 0; i < kCells / 4; ++i)
+      weights[i / 4][i % 4] = f16_pair(scores[i / 2][i % 2 * 2], scores[i / 2][i % 2 * 2 + 1]);
+    mma_transposed(sums_, weights, [&](int part, int octet, int row) {
+      return values + (octet * 8 + row) * cell_pitch(kHead) + part * 16;
+    });
   }
 
   /// Rows of `sums` are kHead + 8 floats apart.

@@ -9,11 +9,22 @@ constexpr int kThreads = kMmaTeams * kTeamWidth;
 // Two stages of 128 tokens never fit in 64 KiB, so there that kernel is not compiled.
 constexpr int kMaxTokens = kSmallSharedMemory ? 64 : 128;
 
-template <int kTokens, typename Format>
+// Only this depends on the format, so that a format adds little to the time that compiling takes.
+OUTBOARD_DEVICE void decode_step(Type type, const std::byte* run, int step,
+                                 uint32_t (&operands)[kMmasPerStep][4]) {
+  visit_packed(type, [&]<typename Format>(Format) OUTBOARD_INLINED {
+    const StepWeights<Format> weights(run, step);
+#pragma unroll
+    for (int i = 0; i < kMmasPerStep; ++i) weights.decode(i, operands[i]);
+  });
+}
+
+template <int kTokens>
 OUTBOARD_DEVICE void multiply(const TiledProduct& product, const TeamWork& work,
                               float (&sums)[kTokens / 8][4], const Context& context) {
   constexpr int kActivationBytes = kTokens * kTokenStepBytes;
   const StripSource source(product, work);
+  const Type type = product.segments[work.segment].type;
   const int stage_bytes = product.stage_bytes(kTokens);
   std::byte* activations = dynamic_shared_memory();
   std::byte* weights = activations + kActivationBytes + team_index() * product.slot_bytes;
@@ -25,8 +36,9 @@ OUTBOARD_DEVICE void multiply(const TiledProduct& product, const TeamWork& work,
     if (step >= work.first_step) wait_for_copies(ahead - 1);
     __syncthreads();
     if (step + ahead < work.end_step) {
-      copy_together<PackedTile<Format>::kHalfBytes, kTeamWidth>(
-          weights + vacant * stage_bytes, source.at(step + ahead), team_lane());
+      const std::byte* run = source.at(step + ahead);
+      for (int at = team_lane() * 16; at < source.half_bytes; at += kTeamWidth * 16)
+        copy_async(weights + vacant * stage_bytes + at, run + at);
       copy_together<kActivationBytes, kThreads>(
           activations + vacant * stage_bytes,
           staged_step<kTokens>(product, work, step + ahead, context),
@@ -39,8 +51,9 @@ OUTBOARD_DEVICE void multiply(const TiledProduct& product, const TeamWork& work,
       wait_for_copies<0>();
       __syncthreads();
     }
-    multiply_step<kTokens>(StepWeights<Format>(weights + vacant * stage_bytes, step),
-                           activations + vacant * stage_bytes, sums);
+    uint32_t operands[kMmasPerStep][4];
+    decode_step(type, weights + vacant * stage_bytes, step, operands);
+    mma(sums, operands, staged_matrices(activations + vacant * stage_bytes));
   }
 }
 
@@ -51,9 +64,7 @@ __global__ void OUTBOARD_BOUNDS(kThreads, kTokens <= 64 ? 2 : 1)
   begin_kernel(context);
   const TeamWork work = team_work(product, static_cast<int>(blockIdx.x), team_index());
   float sums[kTokens / 8][4] = {};
-  visit_packed(product.segments[work.segment].type, [&]<typename Format>(Format) OUTBOARD_INLINED {
-    multiply<kTokens, Format>(product, work, sums, context);
-  });
+  multiply<kTokens>(product, work, sums, context);
   store_sums<kTokens>(product, work, sums, context);
 }
 

@@ -85,23 +85,11 @@ class StepWeights {
   LaneGroup<Format> lower_;
 };
 
-template <int kTokens, typename Format>
-OUTBOARD_DEVICE void multiply_step(const StepWeights<Format>& weights, const std::byte* activations,
-                                   float (&sums)[kTokens / 8][4]) {
-  // Without a count, clang leaves a loop of this size rolled, and its arrays in memory.
-#pragma unroll kMmasPerStep / 2
-  for (int i = 0; i < kMmasPerStep; i += 2) {
-    uint32_t operands[2][4];
-    weights.decode(i, operands[0]);
-    weights.decode(i + 1, operands[1]);
-#pragma unroll
-    for (int part = 0; part < kTokens / 8; ++part) {
-      const auto x = load_matrices(
-          [&](int row) { return activations + row * 16 + part * 8 * kTokenStepBytes + i * 256; });
-      mma(sums[part], operands[0], x.front);
-      mma(sums[part], operands[1], x.back);
-    }
-  }
+/// A step's staged activations as the second operand of mma.
+OUTBOARD_DEVICE auto staged_matrices(const std::byte* activations) {
+  return [activations](int part, int octet, int row) {
+    return activations + (octet * 8 + row) * 16 + part * 8 * kTokenStepBytes;
+  };
 }
 
 /// True for the team that finishes its tile last, which leaves with all splits added in order.

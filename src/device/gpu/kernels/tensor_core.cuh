@@ -1,15 +1,16 @@
-// The matrix step of one team, on f16 with f32 sums: mma(sums, a, b) adds a * b to the sums.
+// The matrix product of one team, on f16 with f32 sums. mma(sums, a, b) adds a * b to the sums,
+// where a is 16 rows by some steps of 16 columns, and the sums are 16 rows by some parts of 8.
 //
-// Lane 4g + t holds, of the 16 x 16 operand a, columns 2t and 2t + 1 of rows g and g + 8, then the
-// same eight columns on; and of the 16 x 8 sums, columns 2t and 2t + 1 of rows g and g + 8.
+// Lane 4g + t holds, of each step of a, columns 2t and 2t + 1 of rows g and g + 8, then the same
+// eight columns on; and of each part of the sums, columns 2t and 2t + 1 of rows g and g + 8.
 //
-// The 16 x 8 operand b comes from shared memory, which must not change until it has been used.
-// load_matrices(row_at) takes four 8 x 8 matrices, where row_at(8m + r) is the aligned 16 bytes of
-// row r of matrix m, and is the same function in every lane. It returns two operands: `front` from
-// matrices 0 and 1, and `back` from 2 and 3. A row of a matrix is half a column of b, or with
-// load_transposed_matrices a row of b.
+// b lies in shared memory as 8 x 8 matrices: b(part, octet, r) is the aligned 16 bytes of row r of
+// the matrix for that part and for depths 8 * octet on, and is the same function in every lane. For
+// mma such a row is a piece of a column of b, and the steps are even in number. For mma_transposed
+// it is a piece of a row of b. The parts are always even in number.
 //
-// MFMA ignores which lanes are active, so all teams of a block must take each step together.
+// Give a call as many steps and parts as are at hand: on AMD they share the moves between lanes.
+// MFMA ignores which lanes are active, so all teams of a block must make each call together.
 #pragma once
 
 #include "device/gpu/kernels/platform.cuh"

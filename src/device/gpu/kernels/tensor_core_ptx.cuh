@@ -1,16 +1,11 @@
-// The matrix step of tensor_core.cuh on NVIDIA, whose instructions have exactly its layout.
+// The matrix product of tensor_core.cuh on NVIDIA, whose instructions have exactly its layout.
 #pragma once
 
 #include "device/gpu/kernels/platform.cuh"
 
 namespace outboard::gpu {
 
-struct SecondOperands {
-  uint2 front;
-  uint2 back;
-};
-
-OUTBOARD_DEVICE void mma(float (&sums)[4], const uint32_t (&a)[4], uint2 b) {
+OUTBOARD_DEVICE void mma_step(float (&sums)[4], const uint32_t (&a)[4], uint2 b) {
 #if __CUDA_ARCH__ >= 800
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
       "{%0,%1,%2,%3};"
@@ -27,24 +22,43 @@ OUTBOARD_DEVICE void mma(float (&sums)[4], const uint32_t (&a)[4], uint2 b) {
 #endif
 }
 
-template <typename RowAt>
-OUTBOARD_DEVICE SecondOperands load_matrices(const RowAt& row_at) {
-  SecondOperands b;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-               : "=r"(b.front.x), "=r"(b.front.y), "=r"(b.back.x), "=r"(b.back.y)
-               : "r"(shared_address(row_at(team_lane())))
-               : "memory");
-  return b;
+template <int kParts, int kSteps, typename RowAt>
+OUTBOARD_DEVICE void mma(float (&sums)[kParts][4], const uint32_t (&a)[kSteps][4], const RowAt& b) {
+  static_assert(kSteps % 2 == 0);
+  const int lane = team_lane();
+#pragma unroll
+  for (int step = 0; step < kSteps; step += 2) {
+#pragma unroll
+    for (int part = 0; part < kParts; ++part) {
+      uint4 x;
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+                   : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
+                   : "r"(shared_address(b(part, 2 * step + lane / 8, lane % 8)))
+                   : "memory");
+      mma_step(sums[part], a[step], {x.x, x.y});
+      mma_step(sums[part], a[step + 1], {x.z, x.w});
+    }
+  }
 }
 
-template <typename RowAt>
-OUTBOARD_DEVICE SecondOperands load_transposed_matrices(const RowAt& row_at) {
-  SecondOperands b;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-               : "=r"(b.front.x), "=r"(b.front.y), "=r"(b.back.x), "=r"(b.back.y)
-               : "r"(shared_address(row_at(team_lane())))
-               : "memory");
-  return b;
+template <int kParts, int kSteps, typename RowAt>
+OUTBOARD_DEVICE void mma_transposed(float (&sums)[kParts][4], const uint32_t (&a)[kSteps][4],
+                                    const RowAt& b) {
+  static_assert(kParts % 2 == 0);
+  const int lane = team_lane();
+#pragma unroll
+  for (int step = 0; step < kSteps; ++step) {
+#pragma unroll
+    for (int part = 0; part < kParts; part += 2) {
+      uint4 x;
+      asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
+                   : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
+                   : "r"(shared_address(b(part + lane / 16, 2 * step + lane / 8 % 2, lane % 8)))
+                   : "memory");
+      mma_step(sums[part], a[step], {x.x, x.y});
+      mma_step(sums[part + 1], a[step], {x.z, x.w});
+    }
+  }
 }
 
 }  // namespace outboard::gpu
