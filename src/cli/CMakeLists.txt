@@ -4,7 +4,7 @@ find_package(nlohmann_json REQUIRED)
 outboard_layer(cli
   SOURCES
     bench.cpp device_check.cpp devices.cpp matmul_arguments.cpp matmul_server.cpp run.cpp
-    serve.cpp size.cpp
+    serve.cpp
   USES outboard_check outboard_client outboard_http_server outboard_matmul_server outboard_server)
 target_link_libraries(outboard_cli PRIVATE nlohmann_json::nlohmann_json)
 

@@ -2,9 +2,9 @@
 
 #include <charconv>
 
+#include "base/size.h"
 #include "base/text.h"
 #include "cli/command.h"
-#include "cli/size.h"
 #include "client/forecast.h"
 #include "client/open_workspace.h"
 #include "device/local_devices.h"

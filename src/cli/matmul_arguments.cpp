@@ -3,8 +3,8 @@
 #include <charconv>
 
 #include "base/log.h"
+#include "base/size.h"
 #include "base/text.h"
-#include "cli/size.h"
 #include "graph/validate.h"
 #include "wire/tcp.h"
 

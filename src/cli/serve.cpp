@@ -2,9 +2,9 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/size.h"
 #include "cli/command.h"
 #include "cli/matmul_arguments.h"
-#include "cli/size.h"
 #include "cli/stop_signals.h"
 #include "device/local_devices.h"
 #include "runtime/local_workspace.h"

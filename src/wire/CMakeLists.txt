@@ -1,6 +1,7 @@
 find_path(ASIO_INCLUDE_DIR asio/io_context.hpp REQUIRED)
 find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
 find_program(FLATC_PROGRAM flatc REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 
 set(generated ${PROJECT_BINARY_DIR}/generated)
 add_custom_command(
@@ -20,3 +21,7 @@ target_include_directories(outboard_wire SYSTEM
 target_compile_definitions(outboard_wire PRIVATE ASIO_DISABLE_VISIBILITY)
 # Its loops are vectorised only with these.
 set_source_files_properties(logit_math.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+
+target_sources(outboard_wire
+  PRIVATE secret_file.cpp tls.cpp tls_records.cpp tls_stream.cpp token_keys.cpp tokens.cpp)
+target_link_libraries(outboard_wire PRIVATE OpenSSL::SSL)

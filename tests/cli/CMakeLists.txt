@@ -1,1 +1,1 @@
-outboard_test(cli SOURCES size_test.cpp USES outboard_cli)
+outboard_test(cli SOURCES size_test.cpp USES outboard_base)

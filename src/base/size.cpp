@@ -1,4 +1,4 @@
-#include "cli/size.h"
+#include "base/size.h"
 
 #include <algorithm>
 #include <cctype>
@@ -8,7 +8,7 @@
 
 #include "base/error.h"
 
-namespace outboard::cli {
+namespace outboard {
 namespace {
 
 // 0 for a unit that is unknown.
@@ -35,4 +35,4 @@ uint64_t parse_size(std::string_view text) {
   return static_cast<uint64_t>(bytes);
 }
 
-}  // namespace outboard::cli
+}  // namespace outboard

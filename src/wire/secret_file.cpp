@@ -1,0 +1,166 @@
+#include "wire/secret_file.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <sstream>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace outboard::wire {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kFileVersion = "1";
+constexpr size_t kMaxFileBytes = 1 << 20;
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+
+void check_call(bool succeeded, std::string_view verb, const fs::path& path) {
+  if (succeeded) return;
+  const std::string reason = std::generic_category().message(errno);
+  fail(ErrorCode::unsupported, "cannot {} {}: {}", verb, path.string(), reason);
+}
+
+class OpenFile {
+ public:
+  OpenFile(const fs::path& path, int flags)
+      : descriptor_(open(path.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR)) {
+    check_call(descriptor_ >= 0, (flags & O_WRONLY) != 0 ? "write" : "read", path);
+  }
+  ~OpenFile() { close(descriptor_); }
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+
+  int descriptor() const { return descriptor_; }
+
+ private:
+  int descriptor_;
+};
+
+std::string read_secrets(const fs::path& path) {
+  const OpenFile file(path, O_RDONLY);
+  std::string text;
+  std::array<char, 4096> piece{};
+  while (const ssize_t count = read(file.descriptor(), piece.data(), piece.size())) {
+    check_call(count > 0, "read", path);
+    text.append(piece.data(), count);
+    require(text.size() <= kMaxFileBytes, "{} is too large to hold tokens", path.string());
+  }
+  require(text.find('\0') == std::string::npos, "{} is not plain text: save it as UTF-8",
+          path.string());
+  struct stat about{};
+  if (fstat(file.descriptor(), &about) == 0 && (about.st_mode & S_IROTH) != 0) {
+    log::warn("every user can read the tokens in {0}: run chmod 600 {0}", path.string());
+  }
+  return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
+}
+
+void replace_file(const fs::path& path, std::string_view text) {
+  const fs::path draft = path.string() + ".new";
+  unlink(draft.c_str());
+  const OpenFile file(draft, O_WRONLY | O_CREAT | O_EXCL);
+  // When root edits a service's file, the service must still be able to read it.
+  struct stat old{};
+  if (stat(path.c_str(), &old) == 0 && old.st_uid != geteuid()) {
+    check_call(fchown(file.descriptor(), old.st_uid, old.st_gid) == 0, "keep the owner of", path);
+  }
+  while (!text.empty()) {
+    const ssize_t count = write(file.descriptor(), text.data(), text.size());
+    check_call(count > 0, "write", path);
+    text.remove_prefix(count);
+  }
+  check_call(fsync(file.descriptor()) == 0 && rename(draft.c_str(), path.c_str()) == 0, "write",
+             path);
+}
+
+// Up to a word that starts with '#'.
+SecretFile::Words words_of(std::string line) {
+  for (size_t at = 0; (at = line.find(kNoBreakSpace, at)) != std::string::npos;) {
+    line[at] = line[at + 1] = ' ';
+  }
+  SecretFile::Words words;
+  std::istringstream stream(line);
+  for (std::string word; stream >> word && !word.starts_with('#');) words.push_back(word);
+  return words;
+}
+
+void check_version(const SecretFile::Words& words) {
+  require(words.size() == 2 && words[0] == "version",
+          "the first line that is no comment must be 'version {}'", kFileVersion);
+  require(words[1] == kFileVersion, "the format is version {}, and this Outboard reads version {}",
+          words[1].substr(0, 8), kFileVersion);
+}
+
+}  // namespace
+
+SecretFile::SecretFile(fs::path path) : path_(std::move(path)) {
+  const std::string text = read_secrets(path_);
+  for (size_t start = 0; start < text.size();) {
+    const size_t end = std::min(text.find_first_of("\r\n", start), text.size());
+    lines_.push_back(text.substr(start, end - start));
+    start = end + (text.compare(end, 2, "\r\n") == 0 ? 2 : 1);
+  }
+}
+
+void SecretFile::edit(const fs::path& path, std::string_view comment,
+                      const std::function<void(SecretFile&)>& change) {
+  const fs::path target = fs::weakly_canonical(fs::absolute(path));
+  if (fs::create_directories(target.parent_path())) {
+    fs::permissions(target.parent_path(), fs::perms::owner_all);
+  }
+  const OpenFile folder(target.parent_path(), O_RDONLY | O_DIRECTORY);
+  flock(folder.descriptor(), LOCK_EX);  // Where there are no locks, the file is still whole.
+
+  SecretFile file = fs::exists(target) ? SecretFile(path) : SecretFile();
+  if (file.lines_.empty()) {
+    file.path_ = path;
+    file.lines_ = {std::string(comment), fmt::format("version {}", kFileVersion)};
+  }
+  change(file);
+  std::string text;
+  for (const std::string& line : file.lines_) text += line + '\n';
+  replace_file(target, text);
+  fsync(folder.descriptor());
+}
+
+std::string SecretFile::lone_word() const {
+  Words all;
+  for (const std::string& line : lines_) {
+    for (std::string& word : words_of(line)) all.push_back(std::move(word));
+  }
+  return all.size() == 1 ? all.front() : "";
+}
+
+void SecretFile::for_each(const std::function<void(const Words&)>& visit) const {
+  bool versioned = false;
+  for (size_t index = 0; index < lines_.size(); ++index) {
+    const Words words = words_of(lines_[index]);
+    if (words.empty()) continue;
+    try {
+      versioned ? visit(words) : check_version(words);
+    } catch (const Error& error) {
+      fail(error.code(), "{}, line {}: {}", path_.string(), index + 1, error.what());
+    }
+    versioned = true;
+  }
+  require(versioned, "{} is empty", path_.string());
+}
+
+bool SecretFile::erase_if(const std::function<bool(const Words&)>& unwanted) {
+  bool versioned = false;
+  return std::erase_if(lines_, [&](const std::string& line) {
+           const Words words = words_of(line);
+           return !words.empty() && std::exchange(versioned, true) && unwanted(words);
+         }) > 0;
+}
+
+}  // namespace outboard::wire
