@@ -10,6 +10,7 @@ namespace {
 using wire::Clock;
 
 constexpr std::chrono::seconds kLingerTime{1};
+constexpr std::chrono::microseconds kTimePerByte{100};  // 10 kB/s
 constexpr size_t kDiscardBytes = 64 << 10;
 
 }  // namespace
@@ -33,6 +34,17 @@ size_t ClientSocket::persist(wire::Readiness wanted, Clock::duration timeout,
   throw ClientLost(error.what());
 }
 
+// `transfer` is given a timeout, and returns how many bytes it moved.
+template <typename Transfer>
+size_t ClientSocket::keep_pace(const Transfer& transfer) {
+  const Clock::time_point start = Clock::now();
+  const size_t moved = transfer(patience_);
+  const Clock::duration earned =
+      kTimePerByte * static_cast<int64_t>(moved) - (Clock::now() - start);
+  patience_ = std::clamp(patience_ + earned, {}, stall_timeout_);
+  return moved;
+}
+
 size_t ClientSocket::receive_some(std::span<std::byte> bytes, Clock::duration timeout) {
   const size_t received =
       persist({.readable = true}, timeout, [&] { return stream_->receive_some(bytes); });
@@ -42,7 +54,8 @@ size_t ClientSocket::receive_some(std::span<std::byte> bytes, Clock::duration ti
 
 void ClientSocket::receive(std::span<std::byte> bytes) {
   while (!bytes.empty()) {
-    const size_t received = receive_some(bytes, stall_timeout_);
+    const size_t received =
+        keep_pace([&](Clock::duration timeout) { return receive_some(bytes, timeout); });
     if (received == 0) throw ClientLost("it stalled in the middle of a request");
     bytes = bytes.subspan(received);
   }
@@ -59,8 +72,10 @@ void ClientSocket::skip(uint64_t bytes) {
 
 void ClientSocket::send(std::span<const std::byte> first, std::span<const std::byte> second) {
   while (!first.empty() || !second.empty()) {
-    const size_t sent = persist({.writable = true}, stall_timeout_,
-                                [&] { return stream_->send_some(first, second); });
+    const size_t sent = keep_pace([&](Clock::duration timeout) {
+      return persist({.writable = true}, timeout,
+                     [&] { return stream_->send_some(first, second); });
+    });
     if (sent == 0) throw ClientLost("it stopped reading a reply");
     bytes_sent_ += sent;
     const size_t of_first = std::min(sent, first.size());

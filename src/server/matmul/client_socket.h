@@ -23,6 +23,10 @@ class ClientSocket {
   /// How long to try again before sleeping, since waking up takes longer than a small product.
   void set_spin(wire::Clock::duration spin) { spin_ = spin; }
 
+  /// From here on the client has the stall timeout, and more for each byte that it moves. So one
+  /// that trickles cannot hold memory, or hold up a release, for ever.
+  void begin_request() { patience_ = stall_timeout_; }
+
   /// Returns how many bytes came, which is 0 if none did within `timeout`.
   size_t receive_some(std::span<std::byte> bytes, wire::Clock::duration timeout);
   void receive(std::span<std::byte> bytes);
@@ -43,8 +47,12 @@ class ClientSocket {
   template <typename Attempt>
   size_t persist(wire::Readiness wanted, wire::Clock::duration timeout, const Attempt& attempt);
 
+  template <typename Transfer>
+  size_t keep_pace(const Transfer& transfer);
+
   std::unique_ptr<wire::ByteStream> stream_;
   wire::Clock::duration stall_timeout_;
+  wire::Clock::duration patience_{};
   wire::Clock::duration spin_{};
   uint64_t bytes_received_ = 0;
   uint64_t bytes_sent_ = 0;

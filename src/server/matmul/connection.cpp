@@ -106,6 +106,7 @@ bool Connection::await_header() {
   } catch (const ClientLost&) {
     return false;
   }
+  socket_.begin_request();
   socket_.receive(bytes.subspan(received));
   exchange_.start = Clock::now();
   return !interrupted_;
@@ -151,6 +152,11 @@ Status Connection::compute_or_refuse(const Request& request) try {
   log::warn("refusing matmul client {}: {}", client_, error.what());
   recover(request, error.code());
   return error.code() == ErrorCode::out_of_memory ? Status::out_of_memory : Status::refused;
+} catch (const std::bad_alloc&) {
+  if (exchange_.reply_begun) throw;
+  log::warn("refusing matmul client {}: the host is out of memory", client_);
+  recover(request, ErrorCode::out_of_memory);
+  return Status::out_of_memory;
 }
 
 // Sends the reply itself if it returns `done`.
@@ -178,7 +184,7 @@ Status Connection::compute(const Request& request) {
                                               : cache.find(key, request.weights);
   if (!weights) return Status::no_weights;
   multiplier_->multiply(request, *weights);
-  // Only now, so that an upload which never ends pushes nobody out.
+  // Only now, so that an upload which never ends takes no place in the cache.
   if (request.has_weights && request.uses_cache) {
     exchange_.counters.evictions += cache.keep(key, std::move(weights));
   }

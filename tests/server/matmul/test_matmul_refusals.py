@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+import time
+from contextlib import suppress
 
 import pytest
 from matmul_harness import (
@@ -130,6 +132,17 @@ def test_a_client_that_stalls_for_long_is_dropped_and_an_idle_one_is_not(serve, 
     assert stalled.is_closed()
     assert "stalled in the middle of a request" in server.await_log("dropping .*\n")[0]
     assert idle.status(weights) == DONE
+
+
+def test_a_client_that_trickles_is_dropped(serve, dialect):
+    server = serve("--stall-timeout", "1", dialect=dialect)
+    client = server.connect()
+    client.send(header(1, 4096, 4096))
+    with suppress(OSError):
+        for _ in range(300):
+            client.send(b"x")
+            time.sleep(0.1)
+    assert "stalled in the middle of a request" in server.log
 
 
 def test_clients_that_vanish_leave_nothing_behind(start, dialect, f32):
