@@ -32,7 +32,7 @@ Workspace& workspace() {
     const char* name = std::getenv("OUTBOARD_DEVICE");
     auto device = open_local_device(name != nullptr ? name : "auto").device;
     fmt::print(stderr, "on {}\n", device->info().summary());
-    return new LocalWorkspace(std::make_shared<MemoryPool>(std::move(device)));
+    return new LocalWorkspace(std::make_shared<Engine>(std::move(device)));
   }();
   return *instance;
 }

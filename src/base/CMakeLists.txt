@@ -5,3 +5,7 @@ outboard_layer(base
 target_link_libraries(outboard_base PRIVATE spdlog::spdlog ${CMAKE_DL_LIBS})
 set_source_files_properties(version.cpp PROPERTIES
   COMPILE_DEFINITIONS OUTBOARD_VERSION="${PROJECT_VERSION}")
+
+# Apart, so that the GPU modules need no OpenSSL.
+find_package(OpenSSL 3 REQUIRED)
+outboard_layer(hash SOURCES hash.cpp USES outboard_base OpenSSL::Crypto)

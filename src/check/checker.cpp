@@ -98,10 +98,11 @@ bool LoadedTrial::weights_are_intact() {
 }
 
 Checker::Checker(std::unique_ptr<Device> device)
-    : pool_(std::make_shared<MemoryPool>(std::move(device))),
-      reference_(std::make_shared<MemoryPool>(cpu::open_device({.threads = 1, .reference = true}))),
-      unfused_(pool_, {.fuse = false}),
-      fused_(pool_) {}
+    : can_fuse_(!device->patterns().empty()),
+      engine_(std::make_shared<Engine>(std::move(device))),
+      reference_(std::make_shared<Engine>(cpu::open_device({.threads = 1, .reference = true}))),
+      unfused_(engine_, {.fuse = false}),
+      fused_(engine_) {}
 
 Finding Checker::check(const Trial& trial) {
   const std::vector<std::byte> expected = LoadedTrial(reference_, trial).run();

@@ -41,14 +41,16 @@ class Checker {
  public:
   explicit Checker(std::unique_ptr<Device> device);
 
-  const std::shared_ptr<MemoryPool>& pool() const { return pool_; }
+  const std::shared_ptr<Engine>& engine() const { return engine_; }
+  bool can_fuse() const { return can_fuse_; }
 
   /// Runs the trial unfused and fused, each three times: a GPU launches a plan directly, then
   /// records it, then replays it. All three must give the same bits.
   Finding check(const Trial& trial);
 
  private:
-  std::shared_ptr<MemoryPool> pool_;
+  bool can_fuse_;
+  std::shared_ptr<Engine> engine_;
   LocalWorkspace reference_;
   LocalWorkspace unfused_;
   LocalWorkspace fused_;

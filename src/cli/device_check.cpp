@@ -61,7 +61,7 @@ void show_progress(size_t done, size_t total) {
 CheckOutcome check_device(const std::string& name, const check::Cases& cases) {
   const auto start = std::chrono::steady_clock::now();
   check::Checker checker(open_local_device(name).device);
-  CheckOutcome outcome{checker.pool()->device().info().summary()};
+  CheckOutcome outcome{checker.engine()->device().summary()};
   size_t done = 0;
   for (bool lost = false; done < cases.size() && !lost; ++done) {
     show_progress(done, cases.size());

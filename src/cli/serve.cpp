@@ -48,21 +48,21 @@ class Serve final : public Command {
 
     OpenedDevice opened = open_local_device(device_);
     if (!opened.note.empty()) log::info("auto chose the CPU: {}", opened.note);
-    const auto pool = std::make_shared<MemoryPool>(std::move(opened.device), limit);
+    const auto pool = std::make_shared<Engine>(std::move(opened.device), limit);
     Server server(pool, {.listen = listen_});
     std::optional<matmul::MatmulServer> matmul_server;
     if (!matmul_options.ports.empty()) {
       matmul_server.emplace([pool] { return std::make_unique<LocalWorkspace>(pool); },
                             matmul_options);
-      matmul_.announce(*matmul_server, pool->device().info());
+      matmul_.announce(*matmul_server, pool->device());
     }
     const auto metrics = [&] {
-      return http::metrics_of(MemoryReport{pool->available(), pool->limit()}) +
+      return http::metrics_of(pool->memory()) +
              (matmul_server ? http::metrics_of(matmul_server->report()) : "");
     };
     std::optional<http::HttpServer> http_server;
     if (!http_.empty()) http_server.emplace(http_, metrics);
-    log::info("serving {} on {}", pool->device().info().summary(), server.address());
+    log::info("serving {} on {}", pool->device().summary(), server.address());
 
     stop_signals.wait();
     log::info("stopping");

@@ -12,32 +12,32 @@
 namespace outboard {
 namespace {
 
-class LocalPools {
+class LocalEngines {
  public:
-  std::shared_ptr<MemoryPool> open(std::string_view name) {
+  std::shared_ptr<Engine> open(std::string_view name) {
     const std::lock_guard lock(mutex_);
-    std::weak_ptr<MemoryPool>& by_given_name = pools_[std::string(name)];
-    if (auto pool = by_given_name.lock()) return pool;
+    std::weak_ptr<Engine>& by_given_name = engines_[std::string(name)];
+    if (auto engine = by_given_name.lock()) return engine;
     OpenedDevice opened = open_local_device(name);
     if (!opened.note.empty()) log::info("auto chose the CPU: {}", opened.note);
     // `auto`, `gpu` and `gpu:0` may all be one device.
-    std::weak_ptr<MemoryPool>& by_own_name = pools_[opened.device->info().name];
-    std::shared_ptr<MemoryPool> pool = by_own_name.lock();
-    if (!pool) pool = std::make_shared<MemoryPool>(std::move(opened.device));
-    by_own_name = pool;
-    by_given_name = pool;
-    return pool;
+    std::weak_ptr<Engine>& by_own_name = engines_[opened.device->info().name];
+    std::shared_ptr<Engine> engine = by_own_name.lock();
+    if (!engine) engine = std::make_shared<Engine>(std::move(opened.device));
+    by_own_name = engine;
+    by_given_name = engine;
+    return engine;
   }
 
  private:
   std::mutex mutex_;
-  std::map<std::string, std::weak_ptr<MemoryPool>> pools_;
+  std::map<std::string, std::weak_ptr<Engine>> engines_;
 };
 
 // Never destroyed: a host may call the plugin while it exits.
-LocalPools& local_pools() {
-  static auto* const pools = new LocalPools;
-  return *pools;
+LocalEngines& local_engines() {
+  static auto* const engines = new LocalEngines;
+  return *engines;
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -51,7 +51,7 @@ std::string_view trimmed(std::string_view text) {
 std::unique_ptr<Workspace> open_workspace(std::string_view device,
                                           const WorkspaceOptions& options) {
   if (is_local_device_name(device)) {
-    auto workspace = std::make_unique<LocalWorkspace>(local_pools().open(device), options);
+    auto workspace = std::make_unique<LocalWorkspace>(local_engines().open(device), options);
     log::info("using {} on this machine", workspace->device().summary());
     return workspace;
   }

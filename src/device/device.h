@@ -41,6 +41,10 @@ class Program {
   /// Memory that the kernels need while they run, beyond the plan's temporaries.
   virtual uint64_t work_bytes() const = 0;
   virtual void run(std::byte* work) = 0;
+  /// Calls `pause` between steps, if the steps run on the caller's thread.
+  virtual void run_with_pauses(std::byte* work, const std::function<void()>& /*pause*/) {
+    run(work);
+  }
 };
 
 /// An ordered queue of work, used by one thread at a time.
@@ -79,6 +83,10 @@ class Device {
   /// Not cleared. Throws out_of_memory.
   virtual Memory allocate(uint64_t bytes) = 0;
   virtual std::unique_ptr<Stream> create_stream(Priority priority) = 0;
+
+  /// Makes the destructor give up all that this process holds of the device, other libraries' share
+  /// included.
+  virtual void hand_back() {}
 
   virtual std::span<const Pattern> patterns() const = 0;
   /// The size of the layout in which the matmul kernels want this dense matrix of weights, or 0 if

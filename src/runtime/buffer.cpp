@@ -7,8 +7,12 @@
 
 namespace outboard {
 
-Buffer::Buffer(MemoryPool& pool, Stream& stream, uint64_t bytes)
-    : pool_(pool), stream_(stream), size_(bytes), reservation_(pool.reserve(bytes)) {}
+Buffer::Buffer(WeightStore& store, Stream& stream, uint64_t bytes, Reservation reservation)
+    : store_(store),
+      account_(reservation.account()),
+      stream_(stream),
+      size_(bytes),
+      reservation_(std::move(reservation)) {}
 
 std::byte* Buffer::for_writing(uint64_t offset, uint64_t bytes) {
   const auto* holder = containing(offset, bytes);
@@ -22,6 +26,7 @@ std::byte* Buffer::for_writing(uint64_t offset, uint64_t bytes) {
     begin = std::min(begin, it->first);
     end = std::max(end, it->first + it->second.bytes);
   }
+  pay_for(begin, end - begin);
   const Extent merged = ordinary_copy(begin, end - begin);
   replace(begin, merged);
   return merged.memory.get() + (offset - begin);
@@ -30,43 +35,73 @@ std::byte* Buffer::for_writing(uint64_t offset, uint64_t bytes) {
 std::byte* Buffer::for_reading(uint64_t offset, uint64_t bytes) {
   const auto* holder = containing(offset, bytes);
   if (holder == nullptr || !holder->second.weight) return for_writing(offset, bytes);
+  load_bound_weights();
   return holder->second.weight->plain(stream_) + (offset - holder->first);
 }
 
 Weight* Buffer::weight_at(uint64_t offset, uint64_t bytes) {
+  load_bound_weights();
   const auto found = extents_.find(offset);
   const bool exact = found != extents_.end() && found->second.bytes == bytes;
   return exact ? found->second.weight.get() : nullptr;
 }
 
-void Buffer::write_weight(uint64_t offset, uint64_t bytes, const ByteSource& source) {
+Memory Buffer::allocate_weight(uint64_t offset, uint64_t bytes) {
+  reservation_.grow_to(std::min(own_bytes_ + bytes, unnamed_bytes()));
+  return account_.pool().allocate(offset, bytes);
+}
+
+void Buffer::adopt_weight(uint64_t offset, uint64_t bytes, const Memory& memory,
+                          const std::optional<Digest>& digest) {
   if (!can_hold_weight(offset, bytes)) {
-    stream_.upload(for_writing(offset, bytes), bytes, source);
+    stream_.copy(for_writing(offset, bytes), memory.get(), bytes);
+    stream_.synchronize();
     return;
   }
-  const Memory memory = allocate_congruent(pool_.device(), offset, bytes);
-  try {
-    stream_.upload(memory.get(), bytes, source);
-    install_weight(offset, bytes, memory);
-  } catch (...) {
-    stream_.synchronize();  // Earlier pieces may still be on their way into the memory.
-    throw;
+  std::shared_ptr<Weight> weight;
+  if (digest) {
+    stream_.synchronize();  // Other streams are about to read it.
+    weight = store_.add(account_, {*digest, bytes}, memory, payment());
   }
+  if (!weight) {
+    pay_for(offset, bytes);
+    weight = unnamed(bytes, memory);
+  }
+  install_weight(offset, std::move(weight));
+}
+
+void Buffer::bind_weight(uint64_t offset, const WeightName& name) {
+  const std::shared_ptr<Weight> weight = store_.bind(account_, name, payment());
+  if (can_hold_weight(offset, name.bytes)) {
+    install_weight(offset, weight);
+    if (bound_.size() > extents_.size()) load_bound_weights();
+    bound_.push_back(weight);
+    return;
+  }
+  store_.load({weight});
+  std::byte* to = for_writing(offset, name.bytes);
+  const Memory plain = weight->borrow_plain(stream_);
+  stream_.copy(to, plain.get(), name.bytes);
+  stream_.synchronize();
 }
 
 void Buffer::mark_weight(uint64_t offset, uint64_t bytes) {
-  if (weight_at(offset, bytes) != nullptr || !can_hold_weight(offset, bytes)) return;
-  install_weight(offset, bytes, ordinary_copy(offset, bytes).memory);
+  const auto* holder = containing(offset, bytes);
+  const bool marked = holder != nullptr && holder->second.weight && holder->second.bytes == bytes;
+  if (marked || !can_hold_weight(offset, bytes)) return;
+  pay_for(offset, bytes);
+  install_weight(offset, unnamed(bytes, ordinary_copy(offset, bytes).memory));
 }
 
 template <typename Visitor>
-void Buffer::for_each_piece(uint64_t offset, uint64_t bytes, const Visitor& visit) const {
+void Buffer::for_each_piece(uint64_t offset, uint64_t bytes, const Visitor& visit) {
   const uint64_t end = offset + bytes;
   for (auto it = first_ending_after(offset); it != extents_.end() && it->first < end; ++it) {
     const auto& [start, extent] = *it;
     if (start > offset) visit(nullptr, start - offset);
     offset = std::max(offset, start);
     const uint64_t stop = std::min(end, start + extent.bytes);
+    if (extent.weight) load_bound_weights();
     const Memory memory = extent.weight ? extent.weight->borrow_plain(stream_) : extent.memory;
     visit(memory.get() + (offset - start), stop - offset);
     if (extent.weight) stream_.synchronize();
@@ -75,7 +110,7 @@ void Buffer::for_each_piece(uint64_t offset, uint64_t bytes, const Visitor& visi
   if (offset < end) visit(nullptr, end - offset);
 }
 
-void Buffer::download(uint64_t offset, uint64_t bytes, const ByteSink& sink) const {
+void Buffer::download(uint64_t offset, uint64_t bytes, const ByteSink& sink) {
   static constexpr std::array<std::byte, 1 << 14> kZeros{};
   for_each_piece(offset, bytes, [&](const std::byte* piece, uint64_t size) {
     if (piece != nullptr) {
@@ -88,7 +123,7 @@ void Buffer::download(uint64_t offset, uint64_t bytes, const ByteSink& sink) con
   });
 }
 
-void Buffer::copy_out(uint64_t offset, uint64_t bytes, std::byte* to) const {
+void Buffer::copy_out(uint64_t offset, uint64_t bytes, std::byte* to) {
   for_each_piece(offset, bytes, [&](const std::byte* piece, uint64_t size) {
     if (piece != nullptr) {
       stream_.copy(to, piece, size);
@@ -123,31 +158,70 @@ bool Buffer::can_hold_weight(uint64_t offset, uint64_t bytes) {
   for (auto it = first_ending_after(offset); it != extents_.end() && it->first < offset + bytes;
        ++it) {
     Allocation* allocation = it->second.allocation.get();
-    if (allocation == nullptr || allocation->while_split) continue;
-    allocation->while_split = pool_.try_reserve(allocation->bytes);
-    if (!allocation->while_split) return false;
+    if (allocation != nullptr && !allocation->while_split.try_grow_to(allocation->bytes))
+      return false;
   }
   return true;
 }
 
 Buffer::Extent Buffer::ordinary_copy(uint64_t offset, uint64_t bytes) {
-  Memory memory = allocate_congruent(pool_.device(), offset, bytes);
+  Memory memory = account_.pool().allocate(offset, bytes);
   try {
     copy_out(offset, bytes, memory.get());
   } catch (...) {
     stream_.synchronize();
     throw;
   }
-  return {bytes, nullptr, std::move(memory),
-          std::make_shared<Allocation>(Allocation{bytes, bytes})};
+  return ordinary(bytes, std::move(memory));
 }
 
-void Buffer::install_weight(uint64_t offset, uint64_t bytes, Memory memory) {
+Buffer::Extent Buffer::ordinary(uint64_t bytes, Memory memory) {
+  return {bytes, nullptr, std::move(memory),
+          std::make_shared<Allocation>(Allocation{bytes, bytes, Reservation(account_)})};
+}
+
+std::shared_ptr<Weight> Buffer::unnamed(uint64_t bytes, Memory memory) {
+  return std::make_shared<Weight>(account_, bytes, std::move(memory), nullptr,
+                                  Reservation(account_));
+}
+
+// A new named weight takes over the part of the reservation that was meant for its bytes.
+WeightStore::Pay Buffer::payment() {
+  return [this](uint64_t bytes) {
+    Reservation part = reservation_.split(bytes, own_bytes_);
+    part.grow_to(bytes);
+    return part;
+  };
+}
+
+// Before the range becomes the buffer's own.
+void Buffer::pay_for(uint64_t offset, uint64_t bytes) {
+  uint64_t own = own_bytes_ + bytes;
+  const uint64_t end = offset + bytes;
+  for (auto it = first_ending_after(offset); it != extents_.end() && it->first < end; ++it) {
+    const auto& [start, extent] = *it;
+    if (!extent.is_named()) own -= std::min(end, start + extent.bytes) - std::max(start, offset);
+  }
+  reservation_.grow_to(own);
+}
+
+void Buffer::load_bound_weights() {
+  if (bound_.empty()) return;
+  std::vector<std::shared_ptr<Weight>> weights;
+  for (const auto& bound : bound_) {
+    if (std::shared_ptr<Weight> weight = bound.lock()) weights.push_back(std::move(weight));
+  }
+  store_.load(std::move(weights));
+  bound_.clear();
+}
+
+void Buffer::install_weight(uint64_t offset, std::shared_ptr<Weight> weight) {
+  const uint64_t bytes = weight->bytes();
   // A weight cannot be split, so one that sticks out of the range becomes ordinary memory first.
   for (const uint64_t edge : {offset, offset + bytes}) {
     if (edge > 0 && containing(edge - 1, 2) != nullptr) for_writing(edge - 1, 2);
   }
-  replace(offset, {bytes, std::make_shared<Weight>(pool_, std::move(memory), bytes)});
+  replace(offset, {bytes, std::move(weight)});
 }
 
 // No allocation is left more dead than alive.
@@ -158,12 +232,18 @@ void Buffer::replace(uint64_t offset, const Extent& extent) {
     if (!it->second.weight) shrunk.push_back(it->second.allocation);
   }
   clear_range(offset, extent.bytes);
-  extents_.emplace(offset, extent);
+  add_extent(offset, extent);
+  reservation_.shrink_to(std::max(own_bytes_, unnamed_bytes()));
   for (const auto& allocation : shrunk) {
     if (allocation->live_bytes > 0 && allocation->live_bytes < allocation->bytes / 2) {
       compact(*allocation);
     }
   }
+}
+
+void Buffer::add_extent(uint64_t offset, const Extent& extent) {
+  extents_.emplace(offset, extent);
+  (extent.is_named() ? named_bytes_ : own_bytes_) += extent.cost();
 }
 
 // Only ordinary extents may stick out of the range; what sticks out stays.
@@ -178,11 +258,12 @@ void Buffer::clear_range(uint64_t offset, uint64_t bytes) {
     const Extent old = it->second;
     const uint64_t stop = start + old.bytes;
     it = extents_.erase(it);
+    (old.is_named() ? named_bytes_ : own_bytes_) -= old.cost();
     if (old.weight) continue;
     old.allocation->live_bytes -= std::min(stop, end) - std::max(start, offset);
     const auto keep = [&](uint64_t from, uint64_t to) {
       const Memory part(old.memory, old.memory.get() + (from - start));
-      extents_.emplace(from, Extent{to - from, nullptr, part, old.allocation});
+      add_extent(from, {to - from, nullptr, part, old.allocation});
     };
     if (start < offset) keep(start, offset);
     if (stop > end) keep(end, stop);

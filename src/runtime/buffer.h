@@ -3,7 +3,8 @@
 #include <map>
 #include <memory>
 
-#include "runtime/weight.h"
+#include "runtime/weights/store.h"
+#include "runtime/workspace_image.h"
 
 namespace outboard {
 
@@ -15,7 +16,9 @@ namespace outboard {
 /// judged from a graph alone. Ranges are not empty, and the caller has checked them.
 class Buffer {
  public:
-  Buffer(MemoryPool& pool, Stream& stream, uint64_t bytes);
+  /// The reservation may fall short of the size, in the hope of weights that the account holds
+  /// already. It grows, or fails to, when the bytes turn out to be others.
+  Buffer(WeightStore& store, Stream& stream, uint64_t bytes, Reservation reservation);
 
   uint64_t size() const { return size_; }
   /// Counts the changes that have made addresses handed out before invalid.
@@ -28,12 +31,29 @@ class Buffer {
   /// The weight that is exactly this range, if any.
   Weight* weight_at(uint64_t offset, uint64_t bytes);
 
-  void write_weight(uint64_t offset, uint64_t bytes, const ByteSource& source);
+  /// Memory for a weight that is about to arrive.
+  Memory allocate_weight(uint64_t offset, uint64_t bytes);
+  /// Takes that memory once it is filled. With a digest, the weight goes to the store.
+  void adopt_weight(uint64_t offset, uint64_t bytes, const Memory& memory,
+                    const std::optional<Digest>& digest);
+  void bind_weight(uint64_t offset, const WeightName& name);
   void mark_weight(uint64_t offset, uint64_t bytes);
 
   /// These change nothing in how the buffer is backed.
-  void download(uint64_t offset, uint64_t bytes, const ByteSink& sink) const;
-  void copy_out(uint64_t offset, uint64_t bytes, std::byte* to) const;
+  void download(uint64_t offset, uint64_t bytes, const ByteSink& sink);
+  void copy_out(uint64_t offset, uint64_t bytes, std::byte* to);
+
+  BufferImage save(HostMemory& host);
+  /// A new buffer becomes the image in steps, so that nothing is copied unless all fits, and so
+  /// that making room evicts none of its weights.
+  void restore_names(const BufferImage& image);
+  void restore_reservation(const BufferImage& image) { reservation_.grow_to(image.reserved_bytes); }
+  void restore_bytes(const BufferImage& image);
+
+  /// Beside named weights.
+  uint64_t reserved_bytes() const;
+  uint64_t credit_bytes() const;
+  void count_uses(WeightUses& uses) const;
 
  private:
   /// Weights that are marked later split an ordinary extent, and the parts share its allocation.
@@ -47,6 +67,9 @@ class Buffer {
     std::shared_ptr<Weight> weight;
     Memory memory;  // Without a weight: the extent's first byte.
     std::shared_ptr<Allocation> allocation;
+
+    bool is_named() const { return weight && weight->blob(); }
+    uint64_t cost() const { return is_named() ? round_up(bytes, kMemoryAlignment) : bytes; }
   };
   using Extents = std::map<uint64_t, Extent>;
 
@@ -55,19 +78,30 @@ class Buffer {
   bool is_too_fragmented() const;
   bool can_hold_weight(uint64_t offset, uint64_t bytes);
   Extent ordinary_copy(uint64_t offset, uint64_t bytes);
-  void install_weight(uint64_t offset, uint64_t bytes, Memory memory);
+  Extent ordinary(uint64_t bytes, Memory memory);
+  std::shared_ptr<Weight> unnamed(uint64_t bytes, Memory memory);
+  void install_weight(uint64_t offset, std::shared_ptr<Weight> weight);
+  void load_bound_weights();
+  void add_extent(uint64_t offset, const Extent& extent);
+  WeightStore::Pay payment();
+  void pay_for(uint64_t offset, uint64_t bytes);
+  uint64_t unnamed_bytes() const { return size_ - std::min(size_, named_bytes_); }
   void replace(uint64_t offset, const Extent& extent);
   void clear_range(uint64_t offset, uint64_t bytes);
   void compact(const Allocation& allocation);
   /// Calls `visit(address, bytes)` for each piece of the range; the address is null for a gap.
   template <typename Visitor>
-  void for_each_piece(uint64_t offset, uint64_t bytes, const Visitor& visit) const;
+  void for_each_piece(uint64_t offset, uint64_t bytes, const Visitor& visit);
 
-  MemoryPool& pool_;
+  WeightStore& store_;
+  Account& account_;
   Stream& stream_;
   uint64_t size_;
-  Reservation reservation_;
+  Reservation reservation_;  // At least own_bytes_. Named weights have their own.
   Extents extents_;
+  uint64_t own_bytes_ = 0;                    // Of ordinary extents and unnamed weights.
+  uint64_t named_bytes_ = 0;                  // In whole units.
+  std::vector<std::weak_ptr<Weight>> bound_;  // Loaded all at once, when the first is needed.
   uint64_t moves_ = 0;
 };
 

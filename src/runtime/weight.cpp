@@ -6,54 +6,102 @@
 #include "base/log.h"
 
 namespace outboard {
+namespace {
 
-Memory allocate_congruent(Device& device, uint64_t offset, uint64_t bytes) {
-  const uint64_t skipped = offset % kMemoryAlignment;
-  const Memory memory = device.allocate(skipped + bytes);
-  return {memory, memory.get() + skipped};
-}
+// The same bytes may serve as matrices of several shapes, but not of very many.
+constexpr size_t kMaxPackedCopies = 4;
 
-Weight::Weight(MemoryPool& pool, Memory plain, uint64_t bytes)
-    : pool_(pool),
+}  // namespace
+
+Weight::Weight(Account& account, uint64_t bytes, Memory plain, std::shared_ptr<Blob> blob,
+               Reservation reservation)
+    : account_(account),
       bytes_(bytes),
       misalignment_(reinterpret_cast<uintptr_t>(plain.get()) % kMemoryAlignment),
+      blob_(std::move(blob)),
+      first_copy_(std::move(reservation)),
       plain_(std::move(plain)) {}
 
+uint64_t Weight::reserved_bytes() const {
+  const std::lock_guard lock(mutex_);
+  uint64_t bytes = first_copy_.bytes();
+  for (const Reservation& copy : further_copies_) bytes += copy.bytes();
+  return bytes;
+}
+
+bool Weight::is_loaded() const {
+  const std::lock_guard lock(mutex_);
+  return plain_ || !packed_.empty();
+}
+
+void Weight::load_from(Memory plain) {
+  const std::lock_guard lock(mutex_);
+  if (!plain_ && packed_.empty()) plain_ = std::move(plain);
+}
+
 std::byte* Weight::plain(Stream& stream) {
+  const std::lock_guard changing(change_mutex_);
+  std::unique_lock lock(mutex_);
   if (!plain_) {
-    second_copy_ = pool_.reserve(bytes_);
-    plain_ = borrow_plain(stream);
+    lock.unlock();
+    Reservation second_copy(account_, bytes_);
+    Memory plain = borrow_plain(stream);
+    stream.synchronize();
+    lock.lock();
+    plain_ = std::move(plain);
+    further_copies_.push_back(std::move(second_copy));
   }
   plain_in_use_ = true;
   return plain_.get();
 }
 
 Memory Weight::borrow_plain(Stream& stream) const {
+  const std::lock_guard lock(mutex_);
   if (plain_) return plain_;
-  Memory plain = allocate_congruent(pool_.device(), misalignment_, bytes_);
-  stream.unpack(plain.get(), packed_.get(), packed_layout_);
+  require(!packed_.empty(),
+          "the stored copy of a weight was damaged, and has been removed: load the model again");
+  Memory plain = account_.pool().allocate(misalignment_, bytes_);
+  stream.unpack(plain.get(), packed_[0].memory.get(), packed_[0].layout);
   return plain;
 }
 
+void Weight::download(Stream& stream, const ByteSink& sink) const {
+  const Memory plain = borrow_plain(stream);
+  try {
+    stream.download(plain.get(), bytes_, sink);
+  } catch (...) {
+    stream.synchronize();
+    throw;
+  }
+}
+
 bool Weight::pack(Stream& stream, const Layout& layout) {
-  if (packed_) return packed_layout_ == layout;
-  const uint64_t packed_bytes = pool_.device().packed_bytes(layout);
-  if (packed_bytes == 0) return false;
-  Reservation padding = pool_.try_reserve(packed_bytes - std::min(packed_bytes, bytes_));
-  Reservation second_copy = pool_.try_reserve(plain_in_use_ ? bytes_ : 0);
-  if (!padding || !second_copy) {
+  const std::lock_guard changing(change_mutex_);
+  if (packed(layout) != nullptr) return true;
+  MemoryPool& pool = account_.pool();
+  const uint64_t packed_bytes = pool.device().packed_bytes(layout);
+  if (packed_bytes == 0 || packed_.size() == kMaxPackedCopies) return false;
+  const bool replaces_plain = packed_.empty() && !plain_in_use_;
+  Reservation more(account_);
+  if (!more.try_grow_to(packed_bytes - std::min(packed_bytes, replaces_plain ? bytes_ : 0))) {
     log::warn("no memory to repack {}: products with it will be slow", to_string(layout));
     return false;
   }
-  Memory packed = pool_.device().allocate(packed_bytes);
-  stream.pack(packed.get(), plain_.get(), layout);
+  Memory memory = pool.allocate(0, packed_bytes);
+  const Memory plain = borrow_plain(stream);
+  stream.pack(memory.get(), plain.get(), layout);
   stream.synchronize();
-  packed_ = std::move(packed);
-  packed_layout_ = layout;
-  padding_ = std::move(padding);
-  second_copy_ = std::move(second_copy);
-  if (!plain_in_use_) plain_.reset();
+  const std::lock_guard lock(mutex_);
+  packed_.push_back({layout, std::move(memory)});
+  further_copies_.push_back(std::move(more));
+  if (replaces_plain) plain_.reset();
   return true;
+}
+
+std::byte* Weight::packed(const Layout& layout) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = std::ranges::find(packed_, layout, &Packed::layout);
+  return found != packed_.end() ? found->memory.get() : nullptr;
 }
 
 }  // namespace outboard

@@ -27,7 +27,7 @@ wire::Address loopback_address(std::string_view text) {
 /// Its thread accepts connections, keeps their heartbeats and clears away those that have ended.
 class Server::State {
  public:
-  State(std::shared_ptr<MemoryPool> pool, const ServerOptions& options)
+  State(std::shared_ptr<Engine> pool, const ServerOptions& options)
       : pool_(std::move(pool)),
         options_(options),
         listener_(loopback_address(options.listen)),
@@ -82,7 +82,7 @@ class Server::State {
     channel.close({});
   }
 
-  std::shared_ptr<MemoryPool> pool_;
+  std::shared_ptr<Engine> pool_;
   ServerOptions options_;
   wire::TcpListener listener_;
   std::atomic<uint64_t> clients_{0};
@@ -91,7 +91,7 @@ class Server::State {
   std::thread thread_;  // Last, since it uses the rest.
 };
 
-Server::Server(std::shared_ptr<MemoryPool> pool, const ServerOptions& options)
+Server::Server(std::shared_ptr<Engine> pool, const ServerOptions& options)
     : state_(std::make_unique<State>(std::move(pool), options)) {}
 
 Server::~Server() { stop(); }

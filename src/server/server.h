@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "runtime/memory_pool.h"
+#include "runtime/engine.h"
 
 namespace outboard {
 
@@ -24,7 +24,7 @@ struct ServerOptions {
 class Server {
  public:
   /// Serves from the moment it returns. Throws if it cannot listen.
-  explicit Server(std::shared_ptr<MemoryPool> pool, const ServerOptions& options = {});
+  explicit Server(std::shared_ptr<Engine> pool, const ServerOptions& options = {});
   ~Server();
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;

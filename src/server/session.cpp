@@ -20,12 +20,12 @@ constexpr uint32_t kMaxHelloBytes = 4096;
 
 }  // namespace
 
-Session::Session(wire::TcpListener::Accepted connection, std::shared_ptr<MemoryPool> pool,
+Session::Session(wire::TcpListener::Accepted connection, std::shared_ptr<Engine> pool,
                  ServerOptions options, std::atomic<uint64_t>& clients)
     : pool_(std::move(pool)),
       options_(std::move(options)),
       clients_(clients),
-      spin_(pool_->device().info().kind == DeviceKind::cpu ? kCpuSpin : kGpuSpin),
+      spin_(pool_->device().kind == DeviceKind::cpu ? kCpuSpin : kGpuSpin),
       channel_(std::move(connection.stream),
                {.timeout = options_.greeting_timeout,
                 .deadline = wire::Clock::now() + options_.greeting_timeout}),
@@ -99,8 +99,7 @@ wire::Hello Session::receive_greeting() try {
 }
 
 void Session::send_welcome() {
-  channel_.send(
-      wire::Welcome{version(), pool_->device().info(), {}, {pool_->available(), pool_->limit()}});
+  channel_.send(wire::Welcome{version(), pool_->device(), {}, pool_->memory()});
   channel_.flush();
 }
 

@@ -13,7 +13,7 @@ namespace outboard {
 class Session {
  public:
   /// `clients` counts the sessions that have opened a workspace, and so names them in the log.
-  Session(wire::TcpListener::Accepted connection, std::shared_ptr<MemoryPool> pool,
+  Session(wire::TcpListener::Accepted connection, std::shared_ptr<Engine> pool,
           ServerOptions options, std::atomic<uint64_t>& clients);
   /// Waits for the call that is under way.
   ~Session();
@@ -33,7 +33,7 @@ class Session {
   bool await_request(RequestHandler& handler);
   void end_with(const Error& error);
 
-  std::shared_ptr<MemoryPool> pool_;
+  std::shared_ptr<Engine> pool_;
   ServerOptions options_;
   std::atomic<uint64_t>& clients_;
   wire::Clock::duration spin_;

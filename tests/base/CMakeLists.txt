@@ -1,1 +1,1 @@
-outboard_test(base SOURCES base_test.cpp USES outboard_base)
+outboard_test(base SOURCES base_test.cpp hash_test.cpp USES outboard_hash)

@@ -20,7 +20,7 @@ void check_random_graphs(Checker& checker, uint64_t count, bool exact) {
     if (!findings.add(name, finding)) break;
   }
   findings.report();
-  if (!checker.pool()->device().patterns().empty()) {
+  if (checker.can_fuse()) {
     EXPECT_GE(fused, checked / 10) << "these graphs hardly exercise fusion";
   }
 }

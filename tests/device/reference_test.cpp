@@ -46,7 +46,7 @@ class Reference : public testing::Test {
   }
 
   Scene scene{0};
-  LocalWorkspace workspace{std::make_shared<MemoryPool>(cpu::open_device({.reference = true}))};
+  LocalWorkspace workspace{std::make_shared<Engine>(cpu::open_device({.reference = true}))};
 };
 
 TEST_F(Reference, MovesRows) {

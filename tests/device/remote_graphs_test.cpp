@@ -7,9 +7,9 @@ namespace outboard::check {
 namespace {
 
 void compare_with_remote(Checker& checker) {
-  const Server server(checker.pool(), {.listen = "127.0.0.1:0"});
+  const Server server(checker.engine(), {.listen = "127.0.0.1:0"});
   const std::unique_ptr<Workspace> remote = open_workspace(server.address());
-  LocalWorkspace local(checker.pool());
+  LocalWorkspace local(checker.engine());
   for (uint64_t seed = 1000; seed < 1060; ++seed) {
     Trial trial = random_graph(seed);
     trial.tolerance = tolerance::kExact;

@@ -1,6 +1,7 @@
 // Whatever happens to its extents, a buffer behaves as an array of bytes.
 #include <algorithm>
 #include <cstring>
+#include <map>
 
 #include "runtime/fixture.h"
 
@@ -9,20 +10,24 @@ namespace {
 
 constexpr int64_t kBytes = 8192;
 
-class Model : StrictWorkspace {
+class Model {
  public:
-  explicit Model(uint64_t seed) : random_(seed) {}
+  // With an odd seed, weights have names.
+  explicit Model(uint64_t seed)
+      : workspace_(strict_.engine, {}, seed % 2 == 1 ? &strict_.engine->account("ann") : nullptr),
+        random_(seed) {}
 
   void step() {
     (this->*random_.pick({&Model::write, &Model::write_weight, &Model::write_weight, &Model::mark,
                           &Model::fill, &Model::copy, &Model::read, &Model::prepare_copy,
-                          &Model::prepare_product, &Model::run, &Model::run}))();
+                          &Model::prepare_product, &Model::run, &Model::run, &Model::bind,
+                          &Model::swap_now_and_then}))();
   }
   void expect_equal(Region region) {
-    ASSERT_TRUE(std::ranges::equal(read_bytes(workspace, region), bytes_at(region)));
+    ASSERT_TRUE(std::ranges::equal(read_bytes(workspace_, region), bytes_at(region)));
   }
   Region all() const { return {buffer_, 0, kBytes}; }
-  int packs() const { return ledger.packs; }
+  int packs() const { return strict_.ledger.packs; }
 
  private:
   struct Planned {
@@ -51,18 +56,35 @@ class Model : StrictWorkspace {
   void write() {
     Region region = any_region();
     if (random_.one_in(2)) region = {buffer_, region.offset + 1, region.bytes - 2};
-    workspace.write(region, scramble(region));
+    workspace_.write(region, scramble(region));
   }
   void write_weight() {
     const Region region = any_region();
-    workspace.write_weight(weights_.emplace_back(region), scramble(region));
+    const std::span bytes = scramble(region);
+    uploaded_[digest_of(bytes)].assign(bytes.begin(), bytes.end());
+    workspace_.write_weight(weights_.emplace_back(region), bytes);
   }
-  void mark() { workspace.mark_weight(weights_.emplace_back(any_region())); }
+  void bind() {
+    const std::vector<WeightName> held = workspace_.list_weights();
+    if (held.empty()) return;
+    const WeightName name = random_.pick(held);
+    Region region = place(static_cast<int64_t>(name.bytes));
+    region.offset -= region.offset % kMemoryAlignment;
+    std::ranges::copy(uploaded_.at(name.digest), bytes_at(region).begin());
+    workspace_.bind_weight(weights_.emplace_back(region), name.digest);
+  }
+  void swap_now_and_then() {
+    if (!random_.one_in(4)) return;
+    strict_.engine->release();
+    EXPECT_EQ(strict_.ledger.live_bytes, 0);
+    strict_.engine->acquire();
+  }
+  void mark() { workspace_.mark_weight(weights_.emplace_back(any_region())); }
   void fill() {
     const Region region = any_region();
     const auto value = static_cast<uint8_t>(random_.below(64));
     std::ranges::fill(bytes_at(region), std::byte{value});
-    workspace.fill(region, value);
+    workspace_.fill(region, value);
   }
   void move_bytes(Region to, Region from) {
     std::memmove(&bytes_[to.offset], &bytes_[from.offset], to.bytes);
@@ -72,7 +94,7 @@ class Model : StrictWorkspace {
     const Region to = place(from.bytes);
     if (to.offset < from.offset + from.bytes && from.offset < to.offset + to.bytes) return;
     move_bytes(to, from);
-    workspace.copy(to, from);
+    workspace_.copy(to, from);
   }
   void read() { expect_equal(any_region()); }
 
@@ -86,32 +108,35 @@ class Model : StrictWorkspace {
     const Region to = place(from.bytes);
     GraphBuilder builder;
     builder.apply_into(column(builder, to), Op::copy, {column(builder, from)});
-    plans_.push_back({workspace.prepare(builder.finish()), [=, this] { move_bytes(to, from); }});
+    plans_.push_back({workspace_.prepare(builder.finish()), [=, this] { move_bytes(to, from); }});
   }
   // A column times one is a copy that reads packed weights.
   void prepare_product() {
     const Region from = weights_.empty() ? any_region() : weights_.back();
     const Region to = place(from.bytes);
     const std::array one = {1.0F};
-    workspace.write({one_, 0, 4}, std::as_bytes(std::span(one)));
+    workspace_.write({one_, 0, 4}, std::as_bytes(std::span(one)));
     GraphBuilder builder;
     const ValueId x = builder.view(one_, 0, Layout::dense(Type::f32, dims(1)));
     builder.apply_into(column(builder, to, true), Op::matmul, {column(builder, from), x});
-    plans_.push_back({workspace.prepare(builder.finish()), [=, this] { move_bytes(to, from); }});
+    plans_.push_back({workspace_.prepare(builder.finish()), [=, this] { move_bytes(to, from); }});
   }
   void run() {
     if (plans_.empty()) return;
     const Planned plan = random_.pick(plans_);
-    workspace.run(plan.id);
+    workspace_.run(plan.id);
     plan.effect();
   }
 
+  StrictWorkspace strict_;
+  LocalWorkspace workspace_;
   Random random_;
-  BufferId buffer_ = workspace.allocate(kBytes);
-  BufferId one_ = workspace.allocate(4);
+  BufferId buffer_ = workspace_.allocate(kBytes);
+  BufferId one_ = workspace_.allocate(4);
   Bytes bytes_ = Bytes(kBytes);
   std::vector<Region> weights_;
   std::vector<Planned> plans_;
+  std::map<Digest, Bytes> uploaded_;
 };
 
 TEST(Buffer, FollowsAnArrayOfBytesThroughRandomCalls) {

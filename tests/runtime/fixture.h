@@ -22,9 +22,10 @@ struct StrictWorkspace {
   static constexpr uint64_t kLimit = 1 << 20;
 
   DeviceLedger ledger;
-  std::shared_ptr<MemoryPool> pool =
-      std::make_shared<MemoryPool>(open_strict_device(ledger), kLimit);
-  LocalWorkspace workspace{pool};
+  std::shared_ptr<Engine> engine = std::make_shared<Engine>(EngineOptions{
+      .memory_limit = kLimit,
+      .open_device = [this](const std::string&) { return open_strict_device(ledger); }});
+  LocalWorkspace workspace{engine};
 };
 
 }  // namespace outboard::check

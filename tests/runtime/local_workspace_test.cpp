@@ -122,7 +122,7 @@ TEST_F(Local, NewBuffersAndTemporariesShowNothingOfEarlierUse) {
 TEST_F(Local, WorkspacesShareOneQuotaAndGiveItBack) {
   const uint64_t before = workspace.memory().free_bytes;
   {
-    LocalWorkspace other(pool);
+    LocalWorkspace other(engine);
     other.allocate(before);
     EXPECT_EQ(ledger.live_bytes, 0);
     EXPECT_TRUE(
@@ -138,7 +138,7 @@ TEST_F(Local, WorkspacesShareOneQuotaAndGiveItBack) {
 }
 
 TEST_F(Local, WhatIsReportedFreeCanBeAllocated) {
-  LocalWorkspace odd(std::make_shared<MemoryPool>(open_strict_device(ledger), 1000));
+  LocalWorkspace odd(std::make_shared<Engine>(open_strict_device(ledger), 1000));
   EXPECT_NO_THROW(odd.allocate(odd.memory().free_bytes));
 }
 

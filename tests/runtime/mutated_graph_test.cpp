@@ -38,7 +38,7 @@ void mutate(Random& random, Graph& graph) {
 
 // The strict device throws at any tensor outside its allocations; sanitizers watch the CPU.
 void run_mutants(std::unique_ptr<Device> device) {
-  LocalWorkspace workspace(std::make_shared<MemoryPool>(std::move(device)));
+  LocalWorkspace workspace(std::make_shared<Engine>(std::move(device)));
   std::vector<Trial> originals;
   for (const Case& entry : all_cases()) {
     if (entry.group.starts_with("attention_d") || entry.group.starts_with("fused")) continue;

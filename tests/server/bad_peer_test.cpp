@@ -12,7 +12,7 @@ class BadPeer : public Loopback {
   void expect_dropped(RawPeer& peer, std::string_view phrase) {
     const std::string words = peer.last_words();
     EXPECT_NE(words.find(phrase), std::string::npos) << words;
-    EXPECT_TRUE(eventually([&] { return pool->available() == kPoolBytes; }));
+    EXPECT_TRUE(eventually([&] { return pool->memory().free_bytes == kPoolBytes; }));
     EXPECT_TRUE(next_client_works());
   }
 
@@ -168,7 +168,7 @@ TEST_F(BadPeer, AClientThatNeverReads) {
   peer.receive();
   for (int i = 0; i < 4; ++i) peer.send(wire::Read{{1, 0, 64 << 20}});
   EXPECT_TRUE(next_client_works());
-  EXPECT_TRUE(eventually([&] { return pool->available() == kPoolBytes; }));
+  EXPECT_TRUE(eventually([&] { return pool->memory().free_bytes == kPoolBytes; }));
   EXPECT_TRUE(next_client_works());
 }
 
@@ -180,7 +180,7 @@ TEST_F(BadPeer, ClientsThatVanishMidWriteLeakNothing) {
     peer.send(wire::Data{}, Bytes(i + 1));
     peer.receive();
   }
-  EXPECT_TRUE(eventually([&] { return pool->available() == kPoolBytes; }));
+  EXPECT_TRUE(eventually([&] { return pool->memory().free_bytes == kPoolBytes; }));
   EXPECT_TRUE(next_client_works());
 }
 

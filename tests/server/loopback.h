@@ -42,8 +42,7 @@ class Loopback : public testing::Test {
   testing::AssertionResult next_client_works() const;
 
   DeviceControls controls;
-  std::shared_ptr<MemoryPool> pool =
-      std::make_shared<MemoryPool>(open_staged_device(controls), kPoolBytes);
+  std::shared_ptr<Engine> pool = std::make_shared<Engine>(open_staged_device(controls), kPoolBytes);
   std::optional<Server> server;
 };
 

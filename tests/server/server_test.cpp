@@ -86,7 +86,7 @@ TEST_F(Serving, ADeviceFailureEndsOnlyThatClient) {
 
 TEST_F(Serving, DescribesItselfWithoutAWorkspace) {
   const wire::Welcome welcome = describe_server(address());
-  const DeviceInfo& device = pool->device().info();
+  const DeviceInfo device = pool->device();
   EXPECT_EQ(welcome.device.summary(), device.summary());
   EXPECT_EQ(welcome.device.ops, device.ops);
   EXPECT_EQ(welcome.device.types, device.types);

@@ -72,7 +72,12 @@ class CpuProgram final : public Program {
   uint64_t work_bytes() const override { return work_bytes_; }
 
   void run(std::byte* work) override {
+    run_with_pauses(work, [] {});
+  }
+
+  void run_with_pauses(std::byte* work, const std::function<void()>& pause) override {
     for (const auto& kernel : kernels_) {
+      pause();
       if (!kernel->run(work)) context_.index_fault = true;
     }
   }

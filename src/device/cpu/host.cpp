@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <cctype>
 #include <cstdlib>
 #include <fstream>
 
@@ -19,6 +21,32 @@ std::string field(const char* path, std::string_view key) {
   return {};
 }
 
+uint64_t number_in(const std::string& path, std::string_view key, uint64_t otherwise) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(key) && std::isdigit(line[key.size()]) != 0)
+      return std::stoull(line.substr(key.size()));
+  }
+  return otherwise;
+}
+
+// A container or a service may be allowed less than the machine has, and is killed past that.
+uint64_t room_in_control_groups() {
+  uint64_t room = UINT64_MAX;
+  std::string group = field("/proc/self/cgroup", "0::");
+  for (group.erase(0, 1); !group.empty();
+       group.erase(std::min(group.rfind('/'), group.size() - 1))) {
+    const std::string files = "/sys/fs/cgroup" + group + "/memory.";
+    const uint64_t limit = number_in(files + "max", "", UINT64_MAX);
+    if (limit == UINT64_MAX) continue;
+    const uint64_t cached = number_in(files + "stat", "active_file ", 0) +
+                            number_in(files + "stat", "inactive_file ", 0);
+    const uint64_t used = number_in(files + "current", "", 0);
+    room = std::min(room, limit + cached - std::min(limit + cached, used));
+  }
+  return room;
+}
+
 }  // namespace
 
 std::string processor_name() {
@@ -32,7 +60,8 @@ uint64_t total_memory_bytes() {
 
 uint64_t available_memory_bytes() {
   const std::string kibibytes = field("/proc/meminfo", "MemAvailable");
-  return kibibytes.empty() ? total_memory_bytes() : std::stoull(kibibytes) * 1024;
+  const uint64_t free = kibibytes.empty() ? total_memory_bytes() : std::stoull(kibibytes) * 1024;
+  return std::min(free, room_in_control_groups());
 }
 
 // A token reads every weight once, and with small pages misses the address cache on each page.

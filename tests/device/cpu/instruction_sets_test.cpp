@@ -13,7 +13,7 @@ namespace outboard::check {
 namespace {
 
 LocalWorkspace workspace_on(const cpu::Options& options) {
-  return LocalWorkspace(std::make_shared<MemoryPool>(cpu::open_device(options)));
+  return LocalWorkspace(std::make_shared<Engine>(cpu::open_device(options)));
 }
 
 class InstructionSet : public testing::TestWithParam<std::string> {};

@@ -24,7 +24,12 @@ DeviceInfo describe(int index, int number) {
                               properties.totalGlobalMem);
 }
 
-GpuDevice::GpuDevice(int index, int number) : index_(index), info_(describe(index, number)) {
+GpuDevice::DriverContext::~DriverContext() {
+  if (destroy && cudaSetDevice(index) == cudaSuccess) cudaDeviceReset();
+}
+
+GpuDevice::GpuDevice(int index, int number)
+    : context_{index}, index_(index), info_(describe(index, number)) {
   select();
   capabilities_ = vendor::capabilities_of(properties_of(index));
   pool_ = vendor::make_pool(index);

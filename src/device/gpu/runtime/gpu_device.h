@@ -20,6 +20,7 @@ class GpuDevice final : public Device {
   uint64_t free_bytes() const override;
   Memory allocate(uint64_t bytes) override;
   std::unique_ptr<Stream> create_stream(Priority priority) override;
+  void hand_back() override { context_.destroy = true; }
   std::span<const Pattern> patterns() const override;
   uint64_t packed_bytes(const Layout& layout) const override;
 
@@ -33,8 +34,16 @@ class GpuDevice final : public Device {
   void multiply(std::span<const Gemm> gemms, std::byte* work, cudaStream_t stream);
 
  private:
+  /// The first member, so that it outlasts the handles that lie in it.
+  struct DriverContext {
+    ~DriverContext();
+    int index;
+    bool destroy = false;
+  };
+
   void release(std::byte* memory);
 
+  DriverContext context_;
   int index_;
   DeviceInfo info_;
   Capabilities capabilities_;

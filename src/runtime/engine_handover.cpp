@@ -1,0 +1,258 @@
+// The part of the engine that lets go of the device and takes it again.
+#include <utility>
+
+#include "base/log.h"
+#include "device/local_devices.h"
+#include "runtime/engine_core.h"
+
+namespace outboard {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::chrono::seconds kPatienceWithWork = 120s;
+constexpr const char* kUntilAcquire = "until someone runs `outboard acquire`";
+
+}  // namespace
+
+/// Has the gate to itself. Unless told otherwise, it leaves the state as it found it.
+class EngineCore::Handover {
+ public:
+  Handover(EngineCore& core, DeviceState passing, std::chrono::milliseconds patience)
+      : core_(core), state_(core.state_), reason_(core.reason()) {
+    // The state stays until calls under way have ended, but the clients that wait are told.
+    const char* verb = passing == DeviceState::releasing ? "released" : "acquired";
+    const std::string reason = fmt::format("{} is being {}", core.pool_.info().name, verb);
+    if (patience.count() > 0) core_.set_state(state_, reason);
+    entered_ = core_.gate_.try_lock_for(patience);
+    if (entered_) core_.set_state(passing, reason);
+  }
+  ~Handover() {
+    core_.note_use();
+    core_.set_state(state_, std::move(reason_));
+    if (entered_) core_.gate_.unlock();
+  }
+  Handover(const Handover&) = delete;
+  Handover& operator=(const Handover&) = delete;
+
+  bool entered() const { return entered_; }
+  void require_entered() const {
+    require(entered_, "running work did not end within {} s, and nothing has changed",
+            kPatienceWithWork.count());
+    core_.require_healthy();
+  }
+  void end_in(DeviceState state, std::string reason = {}) {
+    state_ = state;
+    reason_ = std::move(reason);
+  }
+
+ private:
+  EngineCore& core_;
+  DeviceState state_;
+  std::string reason_;
+  bool entered_ = false;
+};
+
+void EngineCore::release(bool keep_memory) {
+  const std::lock_guard lock(handover_mutex_);
+  require_healthy();
+  const DeviceState before = state_;
+  const std::string name = pool_.info().name;
+  require(before != DeviceState::paused || keep_memory,
+          "{} is paused with its memory kept: acquire it, then release it", name);
+  const bool let_go = before == DeviceState::released || before == DeviceState::paused;
+  if (let_go && !release_step_failed_) return;
+
+  Handover handover(*this, DeviceState::releasing, kPatienceWithWork);
+  handover.require_entered();
+  if (before == DeviceState::active) {
+    try {
+      keep_memory ? finish_work() : leave_device();
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::device_failure) check_health(error);
+      fail(error.code(), "cannot release {}, and nothing has changed: {}", name, error.what());
+    }
+    ++releases_;
+  }
+  const bool paused = pool_.is_attached();
+  const DeviceState after = paused ? DeviceState::paused : DeviceState::released;
+  handover.end_in(after, fmt::format("{} is {} {}", name, to_string(after), kUntilAcquire));
+  log::info("{} is {}", name, to_string(after));
+  try {
+    run_release_step();
+  } catch (const Error& error) {
+    fail(error.code(), "{} is {}, but the owner's step failed: {}", name, to_string(after),
+         error.what());
+  }
+}
+
+void EngineCore::release_if_idle() {
+  const auto is_idle = [this] {
+    return options_.idle_release.count() > 0 &&
+           Clock::now() >= last_use_.load() + options_.idle_release;
+  };
+  if (!is_idle()) return;
+  const std::lock_guard lock(handover_mutex_);
+  if (state_ != DeviceState::active) return;
+  Handover handover(*this, DeviceState::releasing, 0ms);
+  if (!handover.entered() || !is_idle()) return;
+  const std::string name = pool_.info().name;
+  try {
+    leave_device();
+  } catch (const Error& error) {
+    fail(error.code(), "cannot release the idle {}: {}", name, error.what());
+  }
+  ++releases_;
+  handover.end_in(DeviceState::idle);
+  log::info("{} was idle, and is released until a client needs it", name);
+  try {
+    run_release_step();
+  } catch (const Error& error) {
+    fail(error.code(), "{} is released, but the owner's step failed: {}", name, error.what());
+  }
+}
+
+void EngineCore::acquire(const std::string& device) {
+  const std::lock_guard lock(handover_mutex_);
+  require_healthy();
+  const DeviceState before = state_;
+  const std::string current = pool_.info().name;
+  std::string name = device == "gpu" ? "gpu:0" : device;
+  if (name.empty()) name = current;
+  require(name == current || is_local_device_name(name),
+          "'{}' is not a device of the server's machine: use auto, cpu, gpu or gpu:N", name);
+  require(!pool_.is_attached() || name == current || name == "auto",
+          "the server holds {}: release that, without --keep-memory, before it takes {}", current,
+          name);
+  if (before == DeviceState::active) return;
+
+  Handover handover(*this, DeviceState::acquiring, kPatienceWithWork);
+  handover.require_entered();
+  try {
+    if (before == DeviceState::paused) {
+      run_acquire_step(current);
+      closed_while_paused_.clear();
+    } else {
+      take_device(name, /*all_or_nothing=*/true);
+    }
+  } catch (const Error& error) {
+    fail(error.code(), "cannot acquire {}, which stays {}: {}", name,
+         before == DeviceState::paused ? "paused" : "released", error.what());
+  }
+  ++acquires_;
+  handover.end_in(DeviceState::active);
+  log::info("acquired {}", pool_.info().summary());
+}
+
+bool EngineCore::wake() {
+  const std::lock_guard lock(handover_mutex_);
+  if (state_ != DeviceState::idle) return false;
+  Handover handover(*this, DeviceState::acquiring, kPatienceWithWork);
+  handover.require_entered();
+  const std::string name = pool_.info().name;
+  try {
+    run_acquire_step(name);
+  } catch (const Error& error) {
+    // Trying again by itself would run the owner's step twice a second.
+    handover.end_in(DeviceState::released,
+                    fmt::format("{} stays released {}: {}", name, kUntilAcquire, error.what()));
+    log::error("{} stays released: {}", name, error.what());
+    return false;
+  }
+  try {
+    take_device(name, /*all_or_nothing=*/false);
+  } catch (const Error& error) {
+    fail(error.code(), "cannot take {}: {}", name, error.what());
+  }
+  ++acquires_;
+  handover.end_in(DeviceState::active);
+  log::debug("took {} for a client", name);
+  return true;
+}
+
+void EngineCore::finish_work() {
+  for (const Tenant* tenant : tenants()) {
+    if (tenant->resident() != nullptr) tenant->resident()->synchronize();
+  }
+}
+
+// Copies first, so that a failure has changed nothing.
+void EngineCore::leave_device() {
+  std::vector<std::pair<Tenant*, WorkspaceImage>> images;
+  try {
+    for (Tenant* tenant : tenants()) {
+      if (tenant->resident() != nullptr) images.emplace_back(tenant, tenant->resident()->save());
+    }
+    weights_.secure_all();
+  } catch (...) {
+    weights_.trim_host();
+    throw;
+  }
+  for (auto& [tenant, image] : images) tenant->move_out(std::move(image));
+  close_device();
+}
+
+void EngineCore::close_device() {
+  weights_.leave_device();
+  pool_.device().hand_back();
+  pool_.detach();
+}
+
+void EngineCore::take_device(const std::string& name, bool all_or_nothing) {
+  const DeviceInfo before = pool_.info();
+  const bool ran_step = run_acquire_step(name);
+  try {
+    pool_.attach(options_.open_device ? options_.open_device(name)
+                                      : open_local_device(name).device);
+    bring_back_tenants(all_or_nothing);
+  } catch (...) {
+    for (Tenant* tenant : tenants()) tenant->undo_move_in();
+    if (pool_.is_attached()) close_device();
+    pool_.describe_as(before);
+    if (ran_step) run_release_step();
+    throw;
+  }
+}
+
+// All at once, or newcomers could take the memory of a client that is only quiet.
+void EngineCore::bring_back_tenants(bool all_or_nothing) {
+  const std::vector<Tenant*> all = tenants();
+  for (Tenant* tenant : all) {
+    try {
+      if (!tenant->absent_since() && tenant->holds_buffers_on_host()) tenant->move_in();
+    } catch (const Error& error) {
+      if (all_or_nothing || error.code() != ErrorCode::out_of_memory) throw;
+    }
+  }
+  for (Tenant* tenant : all) {
+    if (tenant->resident() != nullptr) tenant->settle_in();
+  }
+  weights_.trim_host();
+}
+
+// They are for the GPU, which stays with its owner while the CPU stands in.
+bool EngineCore::has_owner_steps(const std::string& device) const {
+  return device != "cpu" || first_device_ == "cpu";
+}
+
+void EngineCore::run_release_step() {
+  if (!has_owner_steps(pool_.info().name) || (with_owner_ && !release_step_failed_)) return;
+  with_owner_ = true;
+  release_step_failed_ = true;
+  if (options_.on_release) options_.on_release();
+  release_step_failed_ = false;
+}
+
+bool EngineCore::run_acquire_step(const std::string& device) {
+  if (!with_owner_ || !has_owner_steps(device)) return false;
+  try {
+    if (options_.on_acquire) options_.on_acquire();
+  } catch (const Error& error) {
+    fail(error.code(), "the owner's step failed: {}", error.what());
+  }
+  with_owner_ = false;
+  release_step_failed_ = false;
+  return true;
+}
+
+}  // namespace outboard

@@ -1,0 +1,224 @@
+#include "runtime/resident_workspace.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/log.h"
+
+namespace outboard {
+
+ResidentWorkspace::ResidentWorkspace(Commons commons, Account& account,
+                                     const WorkspaceOptions& options, const WorkspaceImage& image)
+    : commons_(commons),
+      account_(account),
+      fuse_(options.fuse),
+      stream_(account.pool().device().create_stream(options.priority)),
+      seat_(commons.turns, *stream_, options.priority),
+      scratch_{Reservation(account)},
+      work_{Reservation(account)},
+      index_fault_(image.index_fault) {
+  try {
+    restore(image);
+  } catch (...) {
+    drain();
+    throw;
+  }
+}
+
+ResidentWorkspace::~ResidentWorkspace() { drain(); }
+
+void ResidentWorkspace::drain() noexcept {
+  try {
+    stream_->synchronize();
+  } catch (const Error& error) {
+    log::debug("while closing a workspace: {}", error.what());
+  }
+}
+
+void ResidentWorkspace::restore(const WorkspaceImage& image) {
+  for (const auto& [id, buffer] : image.buffers) {
+    allocate(id, buffer.size, Reservation(account_));
+    find_buffer(id).restore_names(buffer);
+  }
+  for (const auto& [id, buffer] : image.buffers) find_buffer(id).restore_reservation(buffer);
+  scratch_.reservation.grow_to(image.scratch_bytes);
+  work_.reservation.grow_to(image.work_bytes);
+
+  for (const auto& [id, buffer] : image.buffers) find_buffer(id).restore_bytes(buffer);
+  for (const auto& [id, valid] : image.plans) plans_[id].valid = valid;
+  if (image.upload) {
+    const auto& [whole, hasher, done] = *image.upload;
+    upload_ = {whole, hasher, done.size, checked(whole).allocate_weight(whole.offset, whole.bytes)};
+    std::span rest = done.span();
+    stream_->upload(upload_->memory.get(), done.size, source_of(rest));
+  }
+  stream_->synchronize();
+}
+
+WorkspaceImage ResidentWorkspace::save() {
+  stream_->synchronize();
+  index_fault_ = take_index_fault();
+  WorkspaceImage image{.scratch_bytes = scratch_.reservation.bytes(),
+                       .work_bytes = work_.reservation.bytes(),
+                       .index_fault = index_fault_};
+  for (auto& [id, buffer] : buffers_) image.buffers[id] = buffer.save(commons_.host);
+  for (const auto& [id, prepared] : plans_) image.plans[id] = prepared.valid;
+  if (upload_ && upload_->done > 0) {
+    const auto produce = [&](const ByteSink& sink) {
+      stream_->download(upload_->memory.get(), upload_->done, sink);
+    };
+    image.upload = {upload_->whole, upload_->hasher, commons_.host.keep(upload_->done, produce)};
+  }
+  return image;
+}
+
+uint64_t ResidentWorkspace::reserved_bytes() const {
+  uint64_t bytes = scratch_.reservation.bytes() + work_.reservation.bytes();
+  for (const auto& [id, buffer] : buffers_) bytes += buffer.reserved_bytes();
+  return bytes;
+}
+
+uint64_t ResidentWorkspace::credit_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [id, buffer] : buffers_) bytes += buffer.credit_bytes();
+  return bytes;
+}
+
+void ResidentWorkspace::count_uses(WeightUses& uses) const {
+  for (const auto& [id, buffer] : buffers_) buffer.count_uses(uses);
+}
+
+void ResidentWorkspace::allocate(BufferId id, uint64_t bytes, Reservation reservation) {
+  require(buffers_.size() < kMaxBuffers && id < UINT32_MAX, "a workspace holds at most {} buffers",
+          kMaxBuffers);
+  buffers_.try_emplace(id, commons_.weights, *stream_, bytes, std::move(reservation));
+}
+
+uint64_t ResidentWorkspace::free(BufferId buffer) {
+  const uint64_t size = find_buffer(buffer).size();
+  stream_->synchronize();
+  if (upload_ && upload_->whole.buffer == buffer) upload_.reset();
+  std::erase_if(plans_, [&](const auto& entry) {
+    return std::ranges::binary_search(entry.second.valid->buffers, buffer);
+  });
+  buffers_.erase(buffer);
+  if (plans_.empty()) {
+    scratch_ = {Reservation(account_)};
+    work_ = {Reservation(account_)};
+  }
+  return size;
+}
+
+void ResidentWorkspace::write(Region to, const ByteSource& source) {
+  Buffer& buffer = checked(to);
+  if (to.bytes > 0) stream_->upload(buffer.for_writing(to.offset, to.bytes), to.bytes, source);
+}
+
+void ResidentWorkspace::fill(Region to, uint8_t value) {
+  Buffer& buffer = checked(to);
+  if (to.bytes > 0) stream_->fill(buffer.for_writing(to.offset, to.bytes), to.bytes, value);
+}
+
+void ResidentWorkspace::copy(Region to, Region from) {
+  Buffer& destination = checked(to);
+  Buffer& source = checked(from);
+  if (to.bytes == 0) return;
+  require(to.buffer != from.buffer || to.offset + to.bytes <= from.offset ||
+              from.offset + from.bytes <= to.offset,
+          "the regions of a copy overlap");
+  source.copy_out(from.offset, from.bytes, destination.for_writing(to.offset, to.bytes));
+}
+
+void ResidentWorkspace::read(Region from, const ByteSink& sink) {
+  Buffer& buffer = checked(from);
+  if (from.bytes > 0) buffer.download(from.offset, from.bytes, sink);
+}
+
+// The buffer does not change until the last part is in.
+void ResidentWorkspace::write_weight_part(Region whole, uint64_t done, uint64_t bytes,
+                                          const ByteSource& source) {
+  Buffer& buffer = checked(whole);
+  require(done <= whole.bytes && bytes <= whole.bytes - done,
+          "{} bytes after {} lie outside a weight of {}", bytes, done, whole.bytes);
+  if (bytes == 0) return;
+  if (done == 0) {
+    abandon_weight();
+    upload_ = {.whole = whole, .memory = buffer.allocate_weight(whole.offset, whole.bytes)};
+  }
+  require(upload_ && upload_->done == done && upload_->whole.buffer == whole.buffer &&
+              upload_->whole.offset == whole.offset && upload_->whole.bytes == whole.bytes,
+          "the parts of a weight came out of order");
+  const bool named = gets_name(whole);
+  Hasher sequel = upload_->hasher.sequel();
+  stream_->upload(upload_->memory.get() + done, bytes, [&](std::span<std::byte> piece) {
+    source(piece);
+    if (named) sequel.append(piece, &commons_.weights.threads());
+  });
+  upload_->hasher.join(sequel);
+  upload_->done += bytes;
+  if (upload_->done < whole.bytes) return;
+  try {
+    buffer.adopt_weight(whole.offset, whole.bytes, upload_->memory,
+                        named ? std::optional(upload_->hasher.digest()) : std::nullopt);
+  } catch (...) {
+    abandon_weight();
+    throw;
+  }
+  upload_.reset();
+}
+
+void ResidentWorkspace::abandon_weight() {
+  if (!upload_) return;
+  stream_->synchronize();  // Earlier pieces may still be on their way into the memory.
+  upload_.reset();
+}
+
+void ResidentWorkspace::bind_weight(Region to, const Digest& digest) {
+  Buffer& buffer = checked(to);
+  require(gets_name(to), "a weight of {} bytes at offset {} cannot be bound by name", to.bytes,
+          to.offset);
+  buffer.bind_weight(to.offset, {digest, to.bytes});
+}
+
+void ResidentWorkspace::mark_weight(Region region) {
+  Buffer& buffer = checked(region);
+  if (region.bytes > 0) buffer.mark_weight(region.offset, region.bytes);
+}
+
+void ResidentWorkspace::set_fence(FenceId id) {
+  fences_.push_back(stream_->record());
+  if (fences_.size() > kTimedFences) fences_.pop_front();
+  if (first_fence_ == 0) first_fence_ = id;
+  last_fence_ = id;
+}
+
+Event* ResidentWorkspace::event_for(FenceId id) {
+  if (first_fence_ == 0 || id < first_fence_) return nullptr;
+  const FenceId age = std::min<FenceId>(last_fence_ - id, fences_.size() - 1);
+  return fences_[fences_.size() - 1 - age].get();
+}
+
+bool ResidentWorkspace::take_index_fault() {
+  const bool earlier = std::exchange(index_fault_, false);
+  return stream_->take_index_fault() || earlier;
+}
+
+Buffer& ResidentWorkspace::find_buffer(BufferId id) {
+  const auto found = buffers_.find(id);
+  if (found == buffers_.end()) fail_for_buffer(id);
+  return found->second;
+}
+
+Buffer& ResidentWorkspace::checked(Region region) {
+  Buffer& buffer = find_buffer(region.buffer);
+  require(region.offset <= buffer.size() && region.bytes <= buffer.size() - region.offset,
+          "{} bytes at offset {} lie outside buffer {} of {} bytes", region.bytes, region.offset,
+          region.buffer, buffer.size());
+  return buffer;
+}
+
+bool ResidentWorkspace::gets_name(Region region) const {
+  return !account_.name().empty() && can_be_named(region);
+}
+
+}  // namespace outboard

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "runtime/weights/blob.h"
+
+namespace outboard {
+
+struct BufferImage {
+  /// One extent: a named weight, or else its bytes.
+  struct Piece {
+    uint64_t offset = 0;
+    std::shared_ptr<Blob> blob;
+    HostBytes bytes;
+    bool is_weight = false;
+  };
+
+  uint64_t size = 0;
+  uint64_t reserved_bytes = 0;
+  std::vector<Piece> pieces;
+};
+
+/// A graph that has passed validation.
+struct ValidGraph {
+  Graph graph;
+  std::vector<BufferId> buffers;  ///< Those that it uses, in order.
+};
+
+/// All that a workspace holds, with nothing of it on a device. A new workspace is an empty image.
+struct WorkspaceImage {
+  /// A weight that is arriving in parts.
+  struct Upload {
+    Region whole;
+    Hasher hasher;
+    HostBytes done;
+  };
+
+  std::map<BufferId, BufferImage> buffers;
+  std::map<PlanId, std::shared_ptr<const ValidGraph>> plans;
+  std::optional<Upload> upload;
+  uint64_t scratch_bytes = 0;
+  uint64_t work_bytes = 0;
+  bool index_fault = false;
+};
+
+[[noreturn]] inline void fail_for_buffer(BufferId id) {
+  fail(ErrorCode::invalid_argument, "no buffer {}: it was freed, or never allocated", id);
+}
+
+}  // namespace outboard
