@@ -9,7 +9,12 @@ constexpr int kThreads = kMmaTeams * kTeamWidth;
 // Two stages of 128 tokens never fit in 64 KiB, so there that kernel is not compiled.
 constexpr int kMaxTokens = kSmallSharedMemory ? 64 : 128;
 
-// Only this depends on the format, so that a format adds little to the time that compiling takes.
+// These have a loop of their own, in which decoding overlaps the products: a fifth quicker on an
+// H100. The others share one that chooses at each step, and add little to the time to compile.
+using CommonFormats =
+    std::conditional_t<kAmdLimits, FormatList<>, FormatList<Q4_K, Q6_K, Q8_0, Q5_K, Q4_0>>;
+struct AnyFormat {};
+
 OUTBOARD_DEVICE void decode_step(Type type, const std::byte* run, int step,
                                  uint32_t (&operands)[kMmasPerStep][4]) {
   visit_packed(type, [&]<typename Format>(Format) OUTBOARD_INLINED {
@@ -19,12 +24,23 @@ OUTBOARD_DEVICE void decode_step(Type type, const std::byte* run, int step,
   });
 }
 
-template <int kTokens>
+template <typename Format>
+OUTBOARD_DEVICE void fetch_weights(std::byte* to, const std::byte* run, int bytes) {
+  if constexpr (std::is_same_v<Format, AnyFormat>) {
+#pragma unroll
+    for (int first = 0; first < PackedTile<HalfFormat>::kHalfBytes; first += kTeamWidth * 16) {
+      if (const int at = first + team_lane() * 16; at < bytes) copy_async(to + at, run + at);
+    }
+  } else {
+    copy_together<PackedTile<Format>::kHalfBytes, kTeamWidth>(to, run, team_lane());
+  }
+}
+
+template <int kTokens, typename Format>
 OUTBOARD_DEVICE void multiply(const TiledProduct& product, const TeamWork& work,
                               float (&sums)[kTokens / 8][4], const Context& context) {
   constexpr int kActivationBytes = kTokens * kTokenStepBytes;
   const StripSource source(product, work);
-  const Type type = product.segments[work.segment].type;
   const int stage_bytes = product.stage_bytes(kTokens);
   std::byte* activations = dynamic_shared_memory();
   std::byte* weights = activations + kActivationBytes + team_index() * product.slot_bytes;
@@ -36,9 +52,8 @@ OUTBOARD_DEVICE void multiply(const TiledProduct& product, const TeamWork& work,
     if (step >= work.first_step) wait_for_copies(ahead - 1);
     __syncthreads();
     if (step + ahead < work.end_step) {
-      const std::byte* run = source.at(step + ahead);
-      for (int at = team_lane() * 16; at < source.half_bytes; at += kTeamWidth * 16)
-        copy_async(weights + vacant * stage_bytes + at, run + at);
+      fetch_weights<Format>(weights + vacant * stage_bytes, source.at(step + ahead),
+                            source.half_bytes);
       copy_together<kActivationBytes, kThreads>(
           activations + vacant * stage_bytes,
           staged_step<kTokens>(product, work, step + ahead, context),
@@ -51,9 +66,15 @@ OUTBOARD_DEVICE void multiply(const TiledProduct& product, const TeamWork& work,
       wait_for_copies<0>();
       __syncthreads();
     }
-    uint32_t operands[kMmasPerStep][4];
-    decode_step(type, weights + vacant * stage_bytes, step, operands);
-    mma(sums, operands, staged_matrices(activations + vacant * stage_bytes));
+    const std::byte* run = weights + vacant * stage_bytes;
+    if constexpr (std::is_same_v<Format, AnyFormat>) {
+      uint32_t operands[kMmasPerStep][4];
+      decode_step(product.segments[work.segment].type, run, step, operands);
+      mma(sums, operands, staged_matrices(activations + vacant * stage_bytes));
+    } else {
+      multiply_step<kTokens>(StepWeights<Format>(run, step), activations + vacant * stage_bytes,
+                             sums);
+    }
   }
 }
 
@@ -64,7 +85,11 @@ __global__ void OUTBOARD_BOUNDS(kThreads, kTokens <= 64 ? 2 : 1)
   begin_kernel(context);
   const TeamWork work = team_work(product, static_cast<int>(blockIdx.x), team_index());
   float sums[kTokens / 8][4] = {};
-  multiply<kTokens>(product, work, sums, context);
+  const auto multiply_as = [&]<typename Format>(Format) OUTBOARD_INLINED {
+    multiply<kTokens, Format>(product, work, sums, context);
+  };
+  if (!visit_format(CommonFormats{}, product.segments[work.segment].type, multiply_as))
+    multiply_as(AnyFormat{});
   store_sums<kTokens>(product, work, sums, context);
 }
 
