@@ -19,7 +19,8 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
     flash_attention(OUTBOARD_ARGUMENTS FlashArguments passed, Context context) {
   const FlashArguments& args = in_place(passed);
   constexpr bool kTeamsShareRows = kBlockRows == kTeamRows;
-  constexpr int kCells = kTeamsShareRows ? kTileCells / kTeams : kTileCells;
+  constexpr int kTeamCells = kTeamsShareRows ? kTileCells / kTeams : kTileCells;
+  constexpr int kCells = kSpareRegisters ? kTeamCells : std::min(kTeamCells, 32);  // At a time.
   constexpr int kValuesOffset = kTileCells * cell_pitch(kHead);
   static_assert(kTeams * kTeamRows * (kHead + 8) * sizeof(float) <= stage_bytes(kHead));
   release_next_kernel();
@@ -35,7 +36,7 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
   const std::byte* values =
       shared_matrix(attention.v, attention.q, share.kv_head * share.group, share.batch);
   const int team_row = kTeamsShareRows ? 0 : team_index() * kTeamRows;
-  const int team_cell = kTeamsShareRows ? team_index() * kCells : 0;
+  const int team_cell = kTeamsShareRows ? team_index() * kTeamCells : 0;
   TeamRows<kHead, kCells> rows(attention, share.query(team_row + team_lane() / 4),
                                share.query(team_row + team_lane() / 4 + 8));
   for (int tile = thread; tile < share.tiles; tile += kThreads) {
@@ -78,11 +79,11 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
     commit_copies();
   };
   float masks[kCells / 8][4];
-  const auto load_masks = [&](int tile) {
-    rows.load_masks(args, share.first_cell + tile * kTileCells + team_cell, masks);
+  const auto load_masks = [&](int tile, int cell) {
+    rows.load_masks(args, share.first_cell + tile * kTileCells + cell, masks);
   };
   const auto load_masks_ahead = [&](int tile) {
-    if (kSpareRegisters && tile < share.tiles && fixed.biased[tile]) load_masks(tile);
+    if (kSpareRegisters && tile < share.tiles && fixed.biased[tile]) load_masks(tile, team_cell);
   };
   int tile = fetched;
 #pragma unroll 1
@@ -93,14 +94,18 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
   for (int stage = 0; tile < share.tiles;) {
     wait_for_copies(args.stages - 1);
     __syncthreads();
-    const std::byte* own_keys = stages + stage * stage_bytes(kHead) + team_cell * cell_pitch(kHead);
-    float scores[kCells / 8][4] = {};
-    rows.score(own_keys, attention.scoring.parameters, scores);
-    if (fixed.biased[tile]) {
-      if constexpr (!kSpareRegisters) load_masks(tile);
-      rows.apply_masks(masks, scores);
+#pragma unroll 1
+    for (int done = 0; done < kTeamCells; done += kCells) {
+      const int cell = team_cell + done;
+      const std::byte* own_keys = stages + stage * stage_bytes(kHead) + cell * cell_pitch(kHead);
+      float scores[kCells / 8][4] = {};
+      rows.score(own_keys, attention.scoring.parameters, scores);
+      if (fixed.biased[tile]) {
+        if constexpr (!kSpareRegisters) load_masks(tile, cell);
+        rows.apply_masks(masks, scores);
+      }
+      rows.accumulate(own_keys + kValuesOffset, scores);
     }
-    rows.accumulate(own_keys + kValuesOffset, scores);
     __syncthreads();
     fetch(stage);
     stage = stage + 1 == args.stages ? 0 : stage + 1;
