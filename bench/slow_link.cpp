@@ -7,6 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -16,6 +17,7 @@
 #include <deque>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -27,8 +29,11 @@ constexpr const char* kUsage =
 
 0 megabits is no limit. SIGUSR1 prints the totals as a line of JSON; SIGTERM prints them and exits.
 A "turn" is a change of direction from server to client: one answer that the client waited for.
-With --control, each line "ROUND_TRIP_MS MEGABITS_PER_S" on stdin changes the link and prints the
-totals, so that a model can be loaded at full speed before the link is slowed.
+With --control, it obeys each line on stdin, and then prints the totals:
+
+    ROUND_TRIP_MS MEGABITS_PER_S   change the link, as after loading a model at full speed
+    cut                            close all connections, and lose what is on its way
+    blackout SECONDS               let nothing through for so long, on old and new connections
 )";
 
 using Clock = std::chrono::steady_clock;
@@ -51,6 +56,29 @@ struct Link {
   std::atomic<long long> turns{0};
   std::atomic<double> one_way_s{0};
   std::atomic<double> bytes_per_s{0};
+  std::atomic<Clock::time_point> dark_until{};
+  std::mutex sockets_mutex;
+  std::set<int> sockets;
+
+  void cut() {
+    const std::lock_guard lock(sockets_mutex);
+    for (const int socket : sockets) shutdown(socket, SHUT_RDWR);
+  }
+
+  void add(int socket) {
+    const std::lock_guard lock(sockets_mutex);
+    sockets.insert(socket);
+  }
+
+  void close_and_remove(int socket) {
+    const std::lock_guard lock(sockets_mutex);
+    sockets.erase(socket);
+    close(socket);
+  }
+
+  void await_light() const {
+    while (Clock::now() < dark_until.load()) std::this_thread::sleep_for(seconds(0.005));
+  }
 
   void set(double round_trip_ms, double megabits_per_s) {
     one_way_s = round_trip_ms / 2000;
@@ -115,10 +143,12 @@ void pump(int from, int to, Link& link, Direction& direction) {
   const std::jthread deliverer([&] {
     for (Packet packet = in_flight.pop(); !packet.data.empty(); packet = in_flight.pop()) {
       std::this_thread::sleep_until(packet.due);
+      link.await_light();
       if (send(to, packet.data.data(), packet.data.size(), MSG_NOSIGNAL) < 0) {
         shutdown(from, SHUT_RDWR);
       }
     }
+    link.await_light();
     shutdown(to, SHUT_WR);
   });
   std::vector<char> buffer(1 << 16);
@@ -140,22 +170,34 @@ void enable(int socket, int level, int option) {
 }
 
 void relay(int client, sockaddr_in target, Link& link) {
+  link.add(client);
+  link.await_light();
   const int server = socket(AF_INET, SOCK_STREAM, 0);
   if (connect(server, reinterpret_cast<sockaddr*>(&target), sizeof target) == 0) {
+    link.add(server);
     enable(client, IPPROTO_TCP, TCP_NODELAY);
     enable(server, IPPROTO_TCP, TCP_NODELAY);
     const std::jthread replies([&] { pump(server, client, link, link.down); });
     pump(client, server, link, link.up);
   }
-  close(client);
-  close(server);
+  link.close_and_remove(client);
+  link.close_and_remove(server);
 }
 
 void obey_stdin(Link& link) {
-  double round_trip_ms = 0;
-  double megabits_per_s = 0;
-  while (std::scanf("%lf %lf", &round_trip_ms, &megabits_per_s) == 2) {
-    link.set(round_trip_ms, megabits_per_s);
+  for (std::array<char, 256> line{}; std::fgets(line.data(), line.size(), stdin) != nullptr;) {
+    double first = 0;
+    double second = 0;
+    if (std::string_view(line.data()).starts_with("cut")) {
+      link.cut();
+    } else if (std::sscanf(line.data(), "blackout %lf", &first) == 1) {
+      link.dark_until = Clock::now() + seconds(first);
+    } else if (std::sscanf(line.data(), "%lf %lf", &first, &second) == 2) {
+      link.set(first, second);
+    } else {
+      std::fprintf(stderr, "slow_link: not a command: %s", line.data());
+      continue;
+    }
     link.print_totals();
   }
 }
