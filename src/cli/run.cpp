@@ -6,8 +6,8 @@
 
 #include "base/paths.h"
 #include "cli/command.h"
+#include "client/control.h"
 #include "client/open_workspace.h"
-#include "client/server_link.h"
 #include "device/local_devices.h"
 
 namespace outboard::cli {

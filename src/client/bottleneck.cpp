@@ -23,6 +23,29 @@ double median(std::vector<TokenCost>& tokens, double TokenCost::* part) {
 
 }  // namespace
 
+void TokenTimer::add_logits(uint64_t bytes, bool exact, uint64_t received) {
+  if (!first_logits_) {
+    first_logits_ = Clock::now();
+    received_by_then_ = received;
+  }
+  logit_bytes_ += bytes;
+  logits_are_exact_ = exact;
+}
+
+// What the server did not spend of the wait, the link did.
+std::optional<TokenCost> TokenTimer::finish(uint64_t received) const {
+  if (!first_logits_ || !(server_seconds_ > 0)) return {};
+  using Seconds = std::chrono::duration<double>;
+  const Clock::time_point now = Clock::now();
+  const double on_link = std::max(Seconds(now - start_).count() - server_seconds_, 0.0);
+  // The bytes that came in the first burst took their time too.
+  const auto bytes = static_cast<double>(logit_bytes_);
+  const auto later = static_cast<double>(received - received_by_then_);
+  const double scale = later > bytes / 2 ? bytes / later : 1;
+  const double transfer = std::min(Seconds(now - *first_logits_).count() * scale, on_link);
+  return TokenCost{server_seconds_, on_link - transfer, transfer, bytes};
+}
+
 Bottleneck bottleneck_of(const TokenCost& cost) {
   if (is_like_loopback(cost) || cost.link_seconds() <= cost.device_seconds) {
     return Bottleneck::device;

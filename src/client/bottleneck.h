@@ -1,6 +1,7 @@
 // Whether a link or the device behind it limits generation, and what to do about it.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -17,6 +18,26 @@ struct TokenCost {
 
   double link_seconds() const { return latency_seconds + transfer_seconds; }
   double seconds() const { return device_seconds + link_seconds(); }
+};
+
+/// Takes apart one wait for a server, from when it is made. A wait for logits is a token.
+class TokenTimer {
+ public:
+  /// `received` counts all the bytes that the connection has brought.
+  void add_logits(uint64_t bytes, bool exact, uint64_t received);
+  void add_server_seconds(double seconds) { server_seconds_ += seconds; }
+  std::optional<TokenCost> finish(uint64_t received) const;
+  bool logits_are_exact() const { return logits_are_exact_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point start_ = Clock::now();
+  std::optional<Clock::time_point> first_logits_;
+  uint64_t received_by_then_ = 0;
+  uint64_t logit_bytes_ = 0;
+  bool logits_are_exact_ = true;
+  double server_seconds_ = 0;
 };
 
 enum class Bottleneck : uint8_t { device, latency, throughput };

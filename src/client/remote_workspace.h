@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "client/held_weights.h"
 #include "client/server_link.h"
 #include "runtime/workspace.h"
 
@@ -12,10 +13,11 @@ namespace outboard {
 class RemoteWorkspace final : public Workspace {
  public:
   explicit RemoteWorkspace(const wire::Address& address, const WorkspaceOptions& options = {},
-                           const LinkOptions& link_options = {});
-  explicit RemoteWorkspace(std::unique_ptr<ServerLink> link) : link_(std::move(link)) {}
+                           const LinkOptions& link_options = link_options_from_environment());
+  RemoteWorkspace(Route route, const WorkspaceOptions& options, const LinkOptions& link_options)
+      : link_(std::move(route), options, link_options) {}
 
-  const DeviceInfo& device() const override { return link_->welcome().device; }
+  const DeviceInfo& device() const override { return link_.welcome().device; }
   MemoryReport memory() override;
   BufferId allocate(uint64_t bytes) override;
   void free(BufferId buffer) override;
@@ -43,8 +45,11 @@ class RemoteWorkspace final : public Workspace {
   };
 
   void send_write(const wire::Write& request, std::span<const std::byte> bytes);
+  std::optional<Digest> find_held(std::span<const std::byte> bytes);
 
-  std::unique_ptr<ServerLink> link_;
+  ServerLink link_;
+  std::optional<HeldWeights> held_;  // From a load's first weight until the next `prepare`.
+  uint64_t listed_at_resumption_ = 0;
   PlanId last_plan_ = 0;
   Batch batch_;
 };

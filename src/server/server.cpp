@@ -1,10 +1,11 @@
 #include "server/server.h"
 
+#include <algorithm>
 #include <list>
 #include <utility>
 
 #include "base/log.h"
-#include "server/session.h"
+#include "server/visit.h"
 
 namespace outboard {
 namespace {
@@ -12,91 +13,123 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr auto kPauseAfterFailedAccept = 100ms;
+constexpr auto kDrainPollInterval = 5ms;
 
-wire::Address loopback_address(std::string_view text) {
-  wire::Address address = wire::Address::parse(text);
-  require(wire::is_loopback(address),
-          "refusing to listen on {}: the link has no authentication, so the server listens on "
-          "loopback only. To reach it from another machine, use a tunnel such as ssh -L",
+wire::Address listening_address(const ServerOptions& options) {
+  wire::Address address = wire::Address::parse(options.listen);
+  require(options.tokens || options.insecure || wire::is_loopback(address),
+          "refusing to listen on {} with no authentication: off loopback a server needs tokens, "
+          "or --insecure",
           address.text());
   return address;
 }
 
+Error reason_for_stopping(const Engine& engine) {
+  const EngineStatus status = engine.status();
+  if (status.state == DeviceState::failed) return {ErrorCode::device_failure, status.reason};
+  return {ErrorCode::link_failure, "it was told to stop"};
+}
+
 }  // namespace
 
-/// Its thread accepts connections, keeps their heartbeats and clears away those that have ended.
+/// Its thread accepts connections, keeps the heartbeats and clears away what has ended. It waits
+/// for no peer and no device.
 class Server::State {
  public:
-  State(std::shared_ptr<Engine> pool, const ServerOptions& options)
-      : pool_(std::move(pool)),
-        options_(options),
-        listener_(loopback_address(options.listen)),
+  State(std::shared_ptr<Engine> engine, const ServerOptions& options)
+      : reception_(std::move(engine), options),
+        listener_(listening_address(options)),
         thread_([this] { run(); }) {}
 
   std::string address() const { return listener_.address().text(); }
+  ServerStatus status(const Viewer& viewer) const { return reception_.sessions.status(viewer); }
 
   void stop() {
-    if (stopping_.exchange(true)) return;
-    listener_.interrupt();
-    thread_.join();
+    std::call_once(stopped_, [this] {
+      stopping_ = true;
+      listener_.interrupt();
+      thread_.join();
+    });
   }
 
  private:
   void run() {
-    wire::Clock::time_point next_beat = wire::Clock::now();
     while (!stopping_) {
-      if (wire::Clock::now() >= next_beat) {
-        clear_finished();
-        for (Session& session : sessions_) session.beat();
-        next_beat = wire::Clock::now() + options_.heartbeat_interval;
-      }
       try {
-        auto connection = listener_.accept(next_beat - wire::Clock::now());
-        if (connection.stream) admit(std::move(connection));
+        beat_if_due();
+        auto connection = listener_.accept(next_beat_ - wire::Clock::now());
+        if (connection.stream) receive(std::move(connection));
       } catch (const std::exception& error) {
         log::warn("{}", error.what());
         std::this_thread::sleep_for(kPauseAfterFailedAccept);
       }
     }
-    for (Session& session : sessions_) session.interrupt();
-    sessions_.clear();
+    drain();
+  }
+
+  void beat_if_due() {
+    if (wire::Clock::now() < next_beat_) return;
+    next_beat_ = wire::Clock::now() + reception_.options.heartbeat_interval;
+    clear_finished();
+    for (Visit& visit : visits_) visit.beat();
+    reception_.sessions.beat();
+    reception_.refusals_since_beat = 0;
   }
 
   void clear_finished() {
-    sessions_.remove_if([](const Session& session) { return session.finished(); });
+    visits_.remove_if([](const Visit& visit) { return visit.finished(); });
   }
 
-  void admit(wire::TcpListener::Accepted connection) {
+  void receive(wire::TcpListener::Accepted connection) {
     clear_finished();
-    if (sessions_.size() < options_.max_clients) {
-      sessions_.emplace_back(std::move(connection), pool_, options_, clients_);
-      return;
-    }
-    const std::string reason =
-        fmt::format("all of the server's {} connections are in use", options_.max_clients);
-    log::warn("refusing {}: {}", connection.peer.text(), reason);
-    // With no patience, so that this thread never waits for a peer.
-    wire::Channel channel(std::move(connection.stream), {});
-    channel.send_preamble();
-    channel.send(wire::Failure{0, ErrorCode::link_failure, reason});
-    channel.close({});
+    const auto greetings = std::ranges::count_if(visits_, &Visit::is_greeting);
+    if (std::cmp_greater_equal(greetings, reception_.options.max_greetings)) displace_greeting();
+    visits_.emplace_back(std::move(connection), reception_);
   }
 
-  std::shared_ptr<Engine> pool_;
-  ServerOptions options_;
+  // Refusing the newcomer would let anybody lock clients out with a few idle connections. So the
+  // host with the most greetings under way loses its oldest.
+  void displace_greeting() {
+    std::map<std::string_view, int> counts;
+    for (const Visit& visit : visits_) counts[visit.peer().host] += visit.is_greeting() ? 1 : 0;
+    const auto loser = std::ranges::max_element(visits_, {}, [&](const Visit& visit) {
+      return visit.is_greeting() ? counts[visit.peer().host] : 0;
+    });
+    if (loser == visits_.end() || !loser->break_off_greeting()) return;
+    reception_.log_refusal(loser->peer(), fmt::format("its greeting is the slowest of {}",
+                                                      reception_.options.max_greetings));
+    visits_.erase(loser);
+  }
+
+  void drain() {
+    const Error reason = reason_for_stopping(*reception_.engine);
+    const wire::Clock::time_point deadline = wire::Clock::now() + reception_.options.drain_timeout;
+    for (Visit& visit : visits_) visit.break_off_greeting();
+    while (!reception_.sessions.drain(reason) && wire::Clock::now() < deadline) {
+      beat_if_due();
+      std::this_thread::sleep_for(kDrainPollInterval);
+    }
+    reception_.sessions.clear(reason);
+    visits_.clear();
+  }
+
+  Reception reception_;
   wire::TcpListener listener_;
-  std::atomic<uint64_t> clients_{0};
-  std::list<Session> sessions_;
+  std::list<Visit> visits_;  // The oldest first.
+  wire::Clock::time_point next_beat_;
   std::atomic<bool> stopping_{false};
+  std::once_flag stopped_;
   std::thread thread_;  // Last, since it uses the rest.
 };
 
-Server::Server(std::shared_ptr<Engine> pool, const ServerOptions& options)
-    : state_(std::make_unique<State>(std::move(pool), options)) {}
+Server::Server(std::shared_ptr<Engine> engine, const ServerOptions& options)
+    : state_(std::make_unique<State>(std::move(engine), options)) {}
 
 Server::~Server() { stop(); }
 
 std::string Server::address() const { return state_->address(); }
+
+ServerStatus Server::status(const Viewer& viewer) const { return state_->status(viewer); }
 
 void Server::stop() { state_->stop(); }
 

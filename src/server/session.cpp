@@ -4,7 +4,6 @@
 
 #include "base/log.h"
 #include "base/text.h"
-#include "base/version.h"
 
 namespace outboard {
 namespace {
@@ -14,127 +13,225 @@ using namespace std::chrono_literals;
 // A client samples a token within the GPU's spin. A CPU device has better uses for the core.
 constexpr auto kGpuSpin = 3ms;
 constexpr auto kCpuSpin = 50us;
-constexpr auto kFencePollInterval = 100us;
-constexpr auto kCloseTimeout = 1s;
-constexpr uint32_t kMaxHelloBytes = 4096;
+constexpr auto kCloseTimeout = 500ms;
 
 }  // namespace
 
-Session::Session(wire::TcpListener::Accepted connection, std::shared_ptr<Engine> pool,
-                 ServerOptions options, std::atomic<uint64_t>& clients)
-    : pool_(std::move(pool)),
-      options_(std::move(options)),
-      clients_(clients),
-      spin_(pool_->device().kind == DeviceKind::cpu ? kCpuSpin : kGpuSpin),
-      channel_(std::move(connection.stream),
-               {.timeout = options_.greeting_timeout,
-                .deadline = wire::Clock::now() + options_.greeting_timeout}),
-      name_(connection.peer.text()),
+Session::Session(uint64_t number, std::string client_name, Caller caller,
+                 std::unique_ptr<LocalWorkspace> workspace, const ServerOptions& options)
+    : number_(number),
+      client_name_(std::move(client_name)),
+      caller_(std::move(caller)),
+      options_(options),
+      spin_(workspace->device().kind == DeviceKind::cpu ? kCpuSpin : kGpuSpin),
+      workspace_(std::move(workspace)),
       thread_([this] { run(); }) {}
 
 Session::~Session() {
-  interrupt();
+  cut(Error(ErrorCode::link_failure, "it has stopped"));
   thread_.join();
 }
 
-void Session::beat() {
-  if (busy_) channel_.keep_alive();
+void Session::attach(ClientConnection connection, uint64_t attempt, uint64_t acknowledged,
+                     const wire::Welcome& welcome) {
+  const std::lock_guard lock(mutex_);
+  if (reason_) throw Error(*reason_);
+  if (attempt < attempt_) throw wire::StreamClosed("a newer connection has taken its place");
+  wire::Channel& channel = *connection.channel;
+  channel.set_patience({.timeout = options_.stall_timeout, .spin = spin_, .whole_frames = true});
+  channel.set_message_limit(wire::kMaxMessageBytes);
+  // From here, since the session's thread may be in a call for hours.
+  channel.queue(welcome, conversation_.received());
+  channel.push();
+  retire_connection();
+  connection_ = std::move(connection);
+  attempt_ = attempt;
+  acknowledged_in_greeting_ = acknowledged;
+  pulse_ = {};
+  workspace_->set_absent(false);
+  if (++connections_ == 1) {
+    log::info("client {} joined from {} ({}): {}", number_, connection_.peer,
+              caller_.viewer.account, client_name_);
+  } else {
+    log::info("client {} came back from {}", number_, connection_.peer);
+  }
+  changed_.notify_all();
 }
 
-void Session::interrupt() {
-  interrupted_ = true;
-  channel_.interrupt();
+void Session::beat() {
+  const std::lock_guard lock(mutex_);
+  if (!workspace_) return;
+  meter_.sample(traffic());
+  if (!connection_.channel) {
+    expire_if_due();
+    return;
+  }
+  const wire::Alive alive{workspace_->waiting_reason()};
+  try {
+    pulse_.beat(*connection_.channel, activity_.busy, alive, conversation_.received());
+  } catch (const Error& cause) {
+    lose_connection(cause.what());
+  }
+}
+
+void Session::expire_if_due() {
+  if (workspace_->is_discarded()) {
+    drop_locked(ErrorCode::link_failure,
+                "its memory was needed while it was absent, and the host had no room for it");
+  } else if (wire::Clock::now() - absent_since_ > options_.keep_absent) {
+    drop_locked(ErrorCode::link_failure, fmt::format("it was absent for over {:g} s",
+                                                     wire::seconds_of(options_.keep_absent)));
+  }
+}
+
+void Session::drop(std::string_view why, ErrorCode code) {
+  const std::lock_guard lock(mutex_);
+  drop_locked(code, why);
+}
+
+void Session::drop_locked(ErrorCode code, std::string_view why) {
+  if (!reason_) log::warn("dropping client {}: {}", number_, why);
+  advance_to(Phase::ending, Error(code, fmt::format("it dropped this client: {}", why)));
+}
+
+void Session::drain(const Error& reason) {
+  const std::lock_guard lock(mutex_);
+  const bool waits = workspace_ && !workspace_->waiting_reason().empty();
+  advance_to(waits ? Phase::ending : Phase::draining, reason);
+}
+
+void Session::cut(const Error& reason) {
+  const std::lock_guard lock(mutex_);
+  advance_to(Phase::ending, reason);
+  tell_reason();
+  retire_connection();
+}
+
+void Session::advance_to(Phase phase, const Error& reason) {
+  if (!reason_) reason_.emplace(reason);
+  if (phase > activity_.phase) activity_.phase = phase;
+  if (workspace_ && phase == Phase::ending) workspace_->interrupt();
+  changed_.notify_all();
+}
+
+void Session::await_end(wire::Clock::duration timeout) {
+  std::unique_lock lock(mutex_);
+  changed_.wait_for(lock, timeout, [this] { return has_ended_; });
+}
+
+std::optional<Error> Session::outcome() const {
+  const std::lock_guard lock(mutex_);
+  return has_ended_ ? reason_ : std::nullopt;
+}
+
+std::optional<Session::Absence> Session::absence() const {
+  const std::lock_guard lock(mutex_);
+  if (connection_.channel || reason_) return {};
+  return Absence{counts_.graphs_run > 0, absent_since_};
+}
+
+std::optional<ClientStatus> Session::status() const {
+  const std::lock_guard lock(mutex_);
+  if (!workspace_) return {};
+  ClientStatus status{number_, client_name_, caller_.viewer.account, connection_.peer};
+  status.present = connection_.channel != nullptr;
+  if (status.present) {
+    status.round_trip_seconds = connection_.tcp->round_trip_seconds();
+  } else {
+    status.absent_seconds = wire::seconds_of(wire::Clock::now() - absent_since_);
+  }
+  status.on_device = workspace_->is_on_device();
+  status.allocated_bytes = workspace_->allocated_bytes();
+  status.resumptions = std::max<uint64_t>(connections_, 1) - 1;
+  meter_.report(traffic(), status);
+  return status;
+}
+
+Traffic Session::traffic() const {
+  Traffic totals = earlier_traffic_;
+  totals.graphs_run = counts_.graphs_run;
+  if (connection_.channel) {
+    totals.bytes_received += connection_.channel->bytes_received();
+    totals.bytes_sent += connection_.channel->bytes_sent();
+  }
+  return totals;
+}
+
+void Session::lose_connection(std::string_view cause) {
+  retire_connection();
+  absent_since_ = wire::Clock::now();
+  workspace_->set_absent(true);
+  if (!reason_) log::info("client {} is absent: {}", number_, cause);
+}
+
+void Session::retire_connection() {
+  if (!connection_.channel) return;
+  connection_.channel->interrupt();
+  earlier_traffic_ = traffic();
+  connection_.channel.reset();
+}
+
+void Session::tell_reason() try {
+  if (!connection_.channel) return;
+  connection_.channel->queue(wire::Failure{0, reason_->code(), reason_->what()});
+  connection_.channel->push();
+} catch (const Error& error) {
+  log::debug("cannot tell client {} why: {}", number_, error.what());
 }
 
 void Session::run() noexcept {
   try {
-    converse();
+    serve();
   } catch (const Error& error) {
-    end_with(error);
+    drop(error.what(), wire::is_fatal(error.code()) ? error.code() : ErrorCode::device_failure);
   } catch (const std::exception& error) {
-    end_with(Error(ErrorCode::device_failure, error.what()));
+    drop(error.what(), ErrorCode::device_failure);
   }
-  if (has_workspace_) {
-    log::info("{} left: {} graphs run, {} prepared, {} received, {} sent", name_,
-              counts_.graphs_run, counts_.graphs_prepared, format_bytes(channel_.bytes_received()),
-              format_bytes(channel_.bytes_sent()));
-  }
-  finished_ = true;
-  channel_.interrupt();
+  close();
 }
 
-void Session::converse() {
-  const wire::Hello hello = receive_greeting();
-  channel_.set_patience({options_.stall_timeout, spin_});
-  channel_.set_message_limit(wire::kMaxMessageBytes);
-  if (hello.describe_only) {
-    send_welcome();
-    return;
+void Session::serve() {
+  RequestHandler handler(*workspace_, conversation_, counts_);
+  uint64_t acknowledged = 0;
+  while (const std::shared_ptr<wire::Channel> channel = await_connection(acknowledged)) {
+    try {
+      handler.attach(channel, acknowledged);
+      RequestLoop(handler, conversation_, activity_, spin_).run();
+      return;
+    } catch (const wire::StreamClosed& cause) {
+      conversation_.detach();
+      conversation_.outbox().shrink();
+      const std::lock_guard lock(mutex_);
+      if (connection_.channel == channel) lose_connection(cause.what());
+    }
   }
-  busy_ = true;
-  LocalWorkspace workspace(pool_, hello.options);
-  const std::string peer = std::exchange(name_, fmt::format("client {}", ++clients_));
-  has_workspace_ = true;
-  log::info("{} joined from {}", name_, peer);
-  send_welcome();
-  RequestHandler handler(workspace, channel_, counts_);
-  while (await_request(handler)) handler.handle(channel_.receive());
 }
 
-wire::Hello Session::receive_greeting() try {
-  channel_.set_message_limit(kMaxHelloBytes);
-  channel_.send_preamble();
-  const uint32_t version = channel_.receive_preamble();
-  wire::expect(version == wire::kProtocolVersion,
-               "the client speaks protocol version {}, and this server version {}", version,
-               wire::kProtocolVersion);
-  const wire::Frame frame = channel_.receive();
-  const auto* hello = std::get_if<wire::Hello>(&frame.message);
-  wire::expect(hello != nullptr && channel_.payload_left() == 0,
-               "the first message is not a greeting");
-  return *hello;
-} catch (const wire::TimedOut&) {
-  fail(ErrorCode::link_failure, "it sent no greeting within {:g} s",
-       std::chrono::duration<double>(options_.greeting_timeout).count());
+// Null if the session is to end.
+std::shared_ptr<wire::Channel> Session::await_connection(uint64_t& acknowledged) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return connection_.channel || reason_; });
+  activity_.busy = true;
+  acknowledged = acknowledged_in_greeting_;
+  return activity_.phase == Phase::ending ? nullptr : connection_.channel;
 }
 
-void Session::send_welcome() {
-  channel_.send(wire::Welcome{version(), pool_->device(), {}, pool_->memory()});
-  channel_.flush();
-}
-
-// Returns false when the client has gone. Between requests it may stay silent for ever.
-bool Session::await_request(RequestHandler& handler) try {
-  handler.report_reached_fences();
-  if (channel_.has_input()) return !interrupted_;
-  channel_.flush();
-  const wire::Clock::time_point spin_end = wire::Clock::now() + spin_;
-  while (handler.has_open_fences()) {
-    const bool spinning = wire::Clock::now() < spin_end;
-    if (channel_.await_input(spinning ? 0us : kFencePollInterval, {})) return !interrupted_;
-    handler.report_reached_fences();
-    std::this_thread::yield();
-  }
-  busy_ = false;
-  while (!channel_.await_input(1h, spin_)) continue;
-  busy_ = true;
-  return !interrupted_;
-} catch (const wire::StreamClosed&) {
-  return false;
-}
-
-void Session::end_with(const Error& error) {
-  busy_ = false;
-  if (interrupted_) return;
-  log::warn("dropping {}: {}", name_, error.what());
-  try {
-    channel_.set_patience({.timeout = kCloseTimeout});
-    const ErrorCode code = wire::is_fatal(error.code()) ? error.code() : ErrorCode::device_failure;
-    channel_.send(wire::Failure{0, code, fmt::format("it dropped this client: {}", error.what())});
-  } catch (const std::exception& reason) {
-    log::debug("cannot tell {} why: {}", name_, reason.what());
-  }
-  channel_.close(kCloseTimeout);
+void Session::close() {
+  std::unique_lock lock(mutex_);
+  std::unique_ptr<LocalWorkspace> workspace = std::move(workspace_);
+  const std::shared_ptr<wire::Channel> channel = connection_.channel;
+  tell_reason();
+  lock.unlock();
+  workspace.reset();
+  if (channel) channel->close(kCloseTimeout);
+  lock.lock();
+  retire_connection();
+  const Traffic totals = traffic();
+  log::info("client {} left: {} graphs run, {} prepared, {} received, {} sent", number_,
+            totals.graphs_run, counts_.graphs_prepared.load(), format_bytes(totals.bytes_received),
+            format_bytes(totals.bytes_sent));
+  has_ended_ = true;
+  changed_.notify_all();
 }
 
 }  // namespace outboard

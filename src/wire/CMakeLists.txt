@@ -11,8 +11,8 @@ add_custom_command(
   DEPENDS messages.fbs)
 
 outboard_layer(wire
-  SOURCES address.cpp channel.cpp graph_codec.cpp logit_codec.cpp logit_math.cpp messages.cpp
-          run_length.cpp tcp.cpp transfer.cpp ${generated}/wire/messages_generated.h
+  SOURCES address.cpp channel.cpp conversation.cpp graph_codec.cpp logit_codec.cpp logit_math.cpp
+          messages.cpp outbox.cpp run_length.cpp tcp.cpp ${generated}/wire/messages_generated.h
   USES outboard_runtime)
 target_include_directories(outboard_wire SYSTEM
   PUBLIC ${generated} ${FLATBUFFERS_INCLUDE_DIR}

@@ -10,7 +10,11 @@ namespace outboard::wire {
 
 using Clock = std::chrono::steady_clock;
 
-/// The peer has gone. Between two requests, that is how a client leaves.
+inline double seconds_of(Clock::duration time) {
+  return std::chrono::duration<double>(time).count();
+}
+
+/// The connection has ended. Its peer may still be there.
 class StreamClosed : public Error {
  public:
   explicit StreamClosed(const std::string& message) : Error(ErrorCode::link_failure, message) {}

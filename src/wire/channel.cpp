@@ -7,17 +7,12 @@
 #include <utility>
 
 #include "base/log.h"
-#include "base/text.h"
 
 namespace outboard::wire {
 namespace {
 
 static_assert(std::endian::native == std::endian::little, "headers are sent as they lie in memory");
-static_assert(sizeof(Preamble) == 12 && sizeof(FrameHeader) == 16);
-
-// Copying this much costs about as much as the system call that it saves.
-constexpr size_t kCopiedBytes = 64 << 10;
-constexpr size_t kOutputBytes = 256 << 10;
+static_assert(sizeof(Preamble) == 12 && sizeof(FrameHeader) == 24);
 
 template <typename T>
 std::span<std::byte> bytes_of(T& object) {
@@ -26,18 +21,15 @@ std::span<std::byte> bytes_of(T& object) {
 
 }  // namespace
 
-TimedOut::TimedOut(Readiness wanted, Clock::duration timeout)
-    : Error(ErrorCode::link_failure,
-            fmt::format("it {} for {:g} s", wanted.writable ? "read nothing" : "was silent",
-                        std::chrono::duration<double>(timeout).count())) {}
+TimedOut::TimedOut(std::string_view what_it_did, Clock::duration timeout)
+    : StreamClosed(fmt::format("it {} for {:g} s", what_it_did, seconds_of(timeout))) {}
 
 Channel::Channel(std::unique_ptr<ByteStream> stream, Patience patience)
     : stream_(std::move(stream)), patience_(patience), input_(kCopiedBytes) {}
 
-void Channel::send_preamble() {
-  Preamble preamble;
-  const std::lock_guard lock(sending_);
-  append(bytes_of(preamble));
+std::byte Channel::peek() {
+  while (!has_input()) await_more_input();
+  return unread_.front();
 }
 
 uint32_t Channel::receive_preamble() {
@@ -46,22 +38,6 @@ uint32_t Channel::receive_preamble() {
   expect(preamble.magic == Preamble{}.magic, "it does not speak Outboard's protocol");
   receive_exactly(bytes_of(preamble.version));
   return preamble.version;
-}
-
-uint64_t Channel::send(const Message& message, std::span<const std::byte> payload) {
-  const std::lock_guard lock(sending_);
-  append_frame(message, payload.size());
-  if (payload.size() > kCopiedBytes || output_.size() + payload.size() > kOutputBytes) {
-    send_buffer_and(payload);
-  } else {
-    append(payload);
-  }
-  return frames_sent_;
-}
-
-void Channel::flush() {
-  const std::lock_guard lock(sending_);
-  send_buffer_and({});
 }
 
 bool Channel::has_input() {
@@ -75,14 +51,12 @@ bool Channel::await_input(Clock::duration timeout, Clock::duration spin) {
 
 Frame Channel::receive() {
   skip_payload();
+  waited_for_frame_ = {};
   FrameHeader header;
   receive_exactly(bytes_of(header));
   expect(header.message_bytes <= message_limit_ && header.payload_bytes <= kMaxPayloadBytes,
          "a message of {} bytes with a payload of {} is too long: the limits are {} and {}",
          header.message_bytes, header.payload_bytes, message_limit_, kMaxPayloadBytes);
-  ++frames_received_;
-  expect(header.sequence == frames_received_, "frame {} came in the place of frame {}",
-         header.sequence, frames_received_);
   // Memory is taken as bytes arrive, not on the header's word.
   message_.clear();
   while (message_.size() < header.message_bytes) {
@@ -91,7 +65,7 @@ Frame Channel::receive() {
     receive_exactly(std::span(message_).subspan(done));
   }
   payload_left_ = header.payload_bytes;
-  return {decode(message_), header.sequence};
+  return {decode(message_), header};
 }
 
 void Channel::receive_payload(std::span<std::byte> bytes) {
@@ -102,18 +76,31 @@ void Channel::receive_payload(std::span<std::byte> bytes) {
 
 void Channel::skip_payload() {
   while (payload_left_ > 0) {
-    while (!has_input()) await_progress({.readable = true});
+    peek();
     const size_t skipped = std::min<size_t>(payload_left_, unread_.size());
     unread_ = unread_.subspan(skipped);
     payload_left_ -= skipped;
   }
 }
 
+size_t Channel::offer(std::span<const std::byte> first, std::span<const std::byte> second) {
+  const std::lock_guard lock(sending_);
+  if (!within_offer_ && !push_locked()) return 0;
+  within_offer_ = true;  // Also if the stream throws: nothing may follow half a frame.
+  const size_t sent = stream_->send_some(first, second);
+  bytes_sent_ += sent;
+  within_offer_ = sent < first.size() + second.size();
+  return sent;
+}
+
+void Channel::flush() {
+  while (!push()) await_progress({.writable = true});
+}
+
 void Channel::close(Clock::duration timeout) noexcept {
-  drain_ = nullptr;
   patience_ = {.timeout = timeout, .deadline = Clock::now() + timeout};
   try {
-    flush();
+    if (!within_offer_) flush();
     stream_->finish_sending();
     while (Clock::now() < patience_.deadline) {
       unread_ = {};
@@ -124,20 +111,29 @@ void Channel::close(Clock::duration timeout) noexcept {
   }
 }
 
-void Channel::keep_alive() noexcept {
-  const std::unique_lock lock(sending_, std::try_to_lock);
-  if (!lock) return;
-  try {
-    if (bytes_sent_ == bytes_sent_at_keep_alive_) {
-      if (output_.empty()) append_frame(Alive{}, 0);
-      const size_t sent = stream_->send_some(output_, {});
-      output_.erase(output_.begin(), output_.begin() + static_cast<ptrdiff_t>(sent));
-      bytes_sent_ += sent;
-    }
-    bytes_sent_at_keep_alive_ = bytes_sent_;
-  } catch (const std::exception&) {
-    interrupt();  // The channel's own thread finds out, and reports it.
-  }
+void Channel::queue_preamble() {
+  const std::lock_guard lock(sending_);
+  append_object(queued_, Preamble{});
+}
+
+void Channel::queue(const Message& message, uint64_t acknowledged) {
+  const std::lock_guard lock(sending_);
+  const std::span encoded = encoder_.encode(message);
+  append_object(queued_, FrameHeader{static_cast<uint32_t>(encoded.size()), 0, 0, acknowledged});
+  queued_.insert(queued_.end(), encoded.begin(), encoded.end());
+}
+
+bool Channel::push() {
+  const std::lock_guard lock(sending_);
+  return !within_offer_ && push_locked();
+}
+
+bool Channel::push_locked() {
+  if (queued_.empty()) return true;
+  const size_t sent = stream_->send_some(queued_, {});
+  bytes_sent_ += sent;
+  queued_.erase(queued_.begin(), queued_.begin() + static_cast<ptrdiff_t>(sent));
+  return queued_.empty();
 }
 
 Readiness Channel::await(Readiness wanted, Clock::duration timeout, Clock::duration spin) {
@@ -153,54 +149,25 @@ Readiness Channel::await(Readiness wanted, Clock::duration timeout, Clock::durat
 }
 
 Readiness Channel::await_progress(Readiness wanted) {
+  if (wanted.readable && !unread_.empty()) return {.readable = true};
   const Clock::duration timeout = std::min(patience_.timeout, patience_.deadline - Clock::now());
   const Readiness ready = await(wanted, timeout, patience_.spin);
   if (ready) return ready;
-  throw TimedOut(wanted, patience_.timeout);
+  throw TimedOut(wanted.writable ? "read nothing" : "was silent", patience_.timeout);
 }
 
-void Channel::append(std::span<const std::byte> bytes) {
-  output_.insert(output_.end(), bytes.begin(), bytes.end());
-}
-
-void Channel::append_frame(const Message& message, size_t payload_bytes) {
-  const std::span encoded = encoder_.encode(message);
-  if (encoded.size() > message_limit_) {
-    fail(ErrorCode::invalid_argument, "a message of {} is more than the limit of {}",
-         format_bytes(encoded.size()), format_bytes(message_limit_));
+// Only the time in here counts: the caller may wait for its device in the middle of a frame.
+void Channel::await_more_input() {
+  if (!patience_.whole_frames) {
+    await_progress({.readable = true});
+    return;
   }
-  FrameHeader header{static_cast<uint32_t>(encoded.size()), static_cast<uint32_t>(payload_bytes),
-                     ++frames_sent_};
-  append(bytes_of(header));
-  append(encoded);
-}
-
-void Channel::send_buffer_and(std::span<const std::byte> payload) {
-  std::span<const std::byte> buffered = output_;
-  try {
-    while (!buffered.empty() || !payload.empty()) {
-      const size_t sent = send_some(buffered, payload);
-      const size_t from_buffer = std::min(sent, buffered.size());
-      buffered = buffered.subspan(from_buffer);
-      payload = payload.subspan(sent - from_buffer);
-      if (sent == 0 && await_progress({drain_ != nullptr, true}).readable) drain_();
-    }
-  } catch (...) {
-    interrupt();  // Nothing may follow half a frame.
-    throw;
+  const Clock::time_point start = Clock::now();
+  const Clock::duration left = patience_.timeout - waited_for_frame_;
+  if (left <= Clock::duration{} || !await({.readable = true}, left, patience_.spin)) {
+    throw TimedOut("left a frame unfinished", patience_.timeout);
   }
-  output_.clear();
-}
-
-size_t Channel::send_some(std::span<const std::byte> first, std::span<const std::byte> second) {
-  try {
-    const size_t sent = stream_->send_some(first, second);
-    bytes_sent_ += sent;
-    return sent;
-  } catch (const Error&) {
-    if (drain_) drain_();  // The peer may have said why it closed.
-    throw;
-  }
+  waited_for_frame_ += Clock::now() - start;
 }
 
 size_t Channel::receive_some(std::span<std::byte> bytes) {
@@ -219,7 +186,7 @@ void Channel::receive_exactly(std::span<std::byte> bytes) {
       std::memcpy(bytes.data(), unread_.data(), received);
       unread_ = unread_.subspan(received);
     }
-    if (received == 0) await_progress({.readable = true});
+    if (received == 0) await_more_input();
     bytes = bytes.subspan(received);
   }
 }

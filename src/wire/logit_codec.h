@@ -21,9 +21,10 @@ class LogitEncoder {
   void start(const LogitRows& rows);
   /// Takes the read's next bytes, which may begin and end within a row.
   void encode(std::span<const std::byte> piece, const Sink& sink);
+  /// If not, the pieces pass as they are.
+  bool shrinks() const;
 
  private:
-  bool shrinks() const;
   void encode_row(std::span<const std::byte> row, const Sink& sink);
 
   LogitRows rows_;

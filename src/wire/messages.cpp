@@ -26,8 +26,11 @@ class Packer {
                                  schema::CreateAlive(out_).Union());
   }
   Root operator()(const Hello& hello) {
+    const auto session = out_.CreateVector(hello.session.data(), hello.session.size());
+    const auto name = out_.CreateString(hello.name);
     return root(schema::CreateHello(out_, static_cast<uint8_t>(hello.options.priority),
-                                    hello.options.fuse, hello.describe_only));
+                                    hello.options.fuse, static_cast<uint8_t>(hello.purpose),
+                                    session, hello.attempt, name));
   }
   Root operator()(const Welcome& welcome) {
     const auto device = pack(welcome.device);
@@ -41,7 +44,9 @@ class Packer {
     return root(schema::CreateFailureDirect(
         out_, failure.request, static_cast<uint8_t>(failure.code), failure.text.c_str()));
   }
-  Root operator()(const Alive& /*alive*/) { return root(schema::CreateAlive(out_)); }
+  Root operator()(const Alive& alive) {
+    return root(schema::CreateAliveDirect(out_, alive.waiting_for.c_str()));
+  }
   Root operator()(const Data& data) {
     return root(schema::CreateData(out_, static_cast<uint8_t>(data.coding)));
   }
@@ -92,6 +97,28 @@ class Packer {
   Root operator()(const Elapsed& answer) {
     return root(schema::CreateElapsed(out_, answer.seconds));
   }
+  Root operator()(const ListWeights& /*query*/) { return root(schema::CreateListWeights(out_)); }
+  Root operator()(const WeightList& list) {
+    std::vector<schema::WeightName> names;
+    names.reserve(list.names.size());
+    for (const WeightName& name : list.names) names.emplace_back(name.digest, name.bytes);
+    return root(schema::CreateWeightListDirect(out_, &names));
+  }
+  Root operator()(const BindWeight& call) {
+    const schema::Region to = encoded(call.to);
+    const auto digest = out_.CreateVector(call.digest.data(), call.digest.size());
+    return root(schema::CreateBindWeight(out_, &to, digest));
+  }
+  Root operator()(const QueryStatus& /*query*/) { return root(schema::CreateQueryStatus(out_)); }
+  Root operator()(const Release& call) {
+    return root(schema::CreateRelease(out_, call.keep_memory));
+  }
+  Root operator()(const Acquire& call) {
+    return root(schema::CreateAcquireDirect(out_, call.device.c_str()));
+  }
+  Root operator()(const Done& answer) {
+    return root(schema::CreateDoneDirect(out_, answer.report.c_str()));
+  }
 
  private:
   template <typename Table>
@@ -116,6 +143,7 @@ class Packer {
 
 // A peer's text ends up in logs and on terminals.
 std::string unpack(const flatbuffers::String* text) {
+  if (text == nullptr) return {};
   std::string copy(text->c_str(), std::min<size_t>(text->size(), kMaxTextBytes));
   std::ranges::replace_if(copy, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }, '?');
   return copy;
@@ -125,9 +153,34 @@ Region unpack(const schema::Region* region) {
   return {region->buffer(), region->offset(), region->bytes()};
 }
 
+template <typename Array>
+Array unpack_as(const flatbuffers::Vector<uint8_t>* bytes) {
+  Array array{};
+  if (bytes == nullptr) return array;
+  expect(bytes->size() == array.size(), "a name of {} bytes should have {}", bytes->size(),
+         array.size());
+  std::copy_n(bytes->data(), array.size(), array.begin());
+  return array;
+}
+
 Hello unpack(const schema::Hello* hello) {
   const Priority priority = hello->priority() == 0 ? Priority::normal : Priority::high;
-  return {{priority, hello->fuse()}, hello->describe_only()};
+  std::string name = unpack(hello->name()).substr(0, kMaxNameBytes);
+  std::ranges::replace_if(name, [](unsigned char byte) { return byte > '~'; }, '?');
+  return {{priority, hello->fuse()},
+          static_cast<Purpose>(hello->purpose()),
+          unpack_as<SessionId>(hello->session()),
+          hello->attempt(),
+          std::move(name)};
+}
+
+// The verifier does not see to it that a vector's elements are aligned.
+WeightList unpack(const schema::WeightList* list) {
+  static_assert(sizeof(WeightName) == sizeof(schema::WeightName));
+  std::vector<WeightName> names(list->names()->size());
+  std::ranges::copy_n(list->names()->Data(), names.size() * sizeof(WeightName),
+                      reinterpret_cast<uint8_t*>(names.data()));
+  return {std::move(names)};
 }
 
 Welcome unpack(const schema::Welcome* welcome) {
@@ -153,7 +206,7 @@ Message unpack(const schema::Message& message) {
       const auto* body = message.body_as_Failure();
       return Failure{body->request(), static_cast<ErrorCode>(body->code()), unpack(body->text())};
     }
-    case Body::Alive: return Alive{};
+    case Body::Alive: return Alive{unpack(message.body_as_Alive()->waiting_for())};
     case Body::Data: return Data{static_cast<Coding>(message.body_as_Data()->coding())};
     case Body::QueryMemory: return QueryMemory{};
     case Body::MemoryState: {
@@ -194,6 +247,16 @@ Message unpack(const schema::Message& message) {
       return QueryTime{body->first(), body->second()};
     }
     case Body::Elapsed: return Elapsed{message.body_as_Elapsed()->seconds()};
+    case Body::ListWeights: return ListWeights{};
+    case Body::WeightList: return unpack(message.body_as_WeightList());
+    case Body::BindWeight: {
+      const auto* body = message.body_as_BindWeight();
+      return BindWeight{unpack(body->to()), unpack_as<Digest>(body->digest())};
+    }
+    case Body::QueryStatus: return QueryStatus{};
+    case Body::Release: return Release{message.body_as_Release()->keep_memory()};
+    case Body::Acquire: return Acquire{unpack(message.body_as_Acquire()->device())};
+    case Body::Done: return Done{message.body_as_Done()->report()->str()};
     case Body::NONE: break;
   }
   return Unknown{static_cast<uint8_t>(message.body_type())};

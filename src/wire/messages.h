@@ -6,17 +6,19 @@
 #include <variant>
 
 #include "graph/validate.h"
+#include "runtime/weight_name.h"
 #include "runtime/workspace.h"
 
 namespace outboard::wire {
 
 /// Changes only when an older peer would misread a newer one.
-inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kProtocolVersion = 2;
 
 inline constexpr uint32_t kMaxMessageBytes = 16 << 20;
 inline constexpr uint32_t kMaxPayloadBytes = 1 << 20;
+inline constexpr size_t kMaxNameBytes = 64;
 
-/// Whether a connection ends with an error of this kind.
+/// Whether a session ends with an error of this kind.
 constexpr bool is_fatal(ErrorCode code) {
   return code == ErrorCode::device_failure || code == ErrorCode::link_failure ||
          code == ErrorCode::protocol;
@@ -43,9 +45,24 @@ struct Unknown {
   uint8_t kind = 0;
 };
 
+/// Random, and chosen by the client, so that a greeting whose answer was lost can be repeated.
+using SessionId = std::array<uint8_t, 16>;
+
+/// The numbers cross the wire.
+enum class Purpose : uint8_t {
+  open = 0,      ///< A session; or the same again, if it exists.
+  resume = 1,    ///< Only one that exists.
+  leave = 2,     ///< Ends one. The Welcome comes when its memory is free.
+  describe = 3,  ///< Only the Welcome.
+  control = 4,   ///< One QueryStatus, Release or Acquire follows.
+};
+
 struct Hello {
   WorkspaceOptions options;
-  bool describe_only = false;  ///< The client wants the Welcome, and no workspace.
+  Purpose purpose = Purpose::open;
+  SessionId session{};
+  uint64_t attempt = 0;  ///< Rises, so that a late greeting cannot displace a newer connection.
+  std::string name;      ///< Arrives as printable ASCII, of at most kMaxNameBytes.
 };
 struct Welcome {
   std::string release;
@@ -58,7 +75,9 @@ struct Failure {
   ErrorCode code = ErrorCode::protocol;
   std::string text;
 };
-struct Alive {};
+struct Alive {
+  std::string waiting_for;  ///< Why the workspace's calls wait, if they do.
+};
 
 enum class Coding : uint8_t { plain = 0, runs = 1, halves = 2, top = 3 };
 /// Its frame's payload is the next part of a write or a read.
@@ -126,9 +145,31 @@ struct Elapsed {
   double seconds = 0;
 };
 
-using Message = std::variant<Unknown, Hello, Welcome, Failure, Alive, Data, QueryMemory,
-                             MemoryReport, Allocate, Allocated, Free, Write, Fill, Copy, Read,
-                             MarkWeight, Prepare, Drop, Run, Fence, Reached, QueryTime, Elapsed>;
+struct ListWeights {};
+struct WeightList {
+  std::vector<WeightName> names;
+};
+struct BindWeight {
+  Region to;
+  Digest digest{};
+};
+
+struct QueryStatus {};
+struct Release {
+  bool keep_memory = false;
+};
+struct Acquire {
+  std::string device;
+};
+struct Done {
+  std::string report;  ///< JSON, for a QueryStatus.
+};
+
+using Message =
+    std::variant<Unknown, Hello, Welcome, Failure, Alive, Data, QueryMemory, MemoryReport, Allocate,
+                 Allocated, Free, Write, Fill, Copy, Read, MarkWeight, Prepare, Drop, Run, Fence,
+                 Reached, QueryTime, Elapsed, ListWeights, WeightList, BindWeight, QueryStatus,
+                 Release, Acquire, Done>;
 
 /// Keeps its memory from one message to the next.
 class Encoder {

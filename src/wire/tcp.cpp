@@ -6,6 +6,7 @@
 #include <asio/io_context.hpp>
 #include <asio/ip/tcp.hpp>
 #include <fcntl.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 
 #include <algorithm>
@@ -20,6 +21,14 @@ namespace {
 using asio::ip::tcp;
 
 constexpr int kSocketBufferBytes = 4 << 20;
+constexpr int kIdleSecondsBeforeProbing = 30;
+constexpr int kSecondsBetweenProbes = 10;
+constexpr int kProbes = 3;
+constexpr int kUnansweredMilliseconds = 60'000;
+
+void set_tcp_option(tcp::socket& socket, int option, int value) {
+  setsockopt(socket.native_handle(), IPPROTO_TCP, option, &value, sizeof value);
+}
 
 Readiness wait_on(int descriptor, Readiness wanted, Clock::duration timeout) {
   const int events = (wanted.readable ? POLLIN : 0) | (wanted.writable ? POLLOUT : 0);
@@ -53,11 +62,16 @@ tcp::resolver::results_type resolve(asio::io_context& context, const Address& ad
   return endpoints;
 }
 
+// A listener on [::] sees an IPv4 peer as ::ffff:A.B.C.D.
 Address address_of(const tcp::endpoint& endpoint) {
-  return {endpoint.address().to_string(), endpoint.port()};
+  asio::ip::address address = endpoint.address();
+  if (address.is_v6() && address.to_v6().is_v4_mapped()) {
+    address = asio::ip::make_address_v4(asio::ip::v4_mapped, address.to_v6());
+  }
+  return {address.to_string(), endpoint.port()};
 }
 
-class TcpStream final : public ByteStream {
+class TcpStream final : public TcpConnection {
  public:
   TcpStream(std::shared_ptr<asio::io_context> context, tcp::socket socket)
       : context_(std::move(context)), socket_(std::move(socket)) {
@@ -65,6 +79,9 @@ class TcpStream final : public ByteStream {
     socket_.non_blocking(true);
     socket_.set_option(tcp::no_delay(true));
     socket_.set_option(tcp::socket::keep_alive(true));
+    set_tcp_option(socket_, TCP_KEEPIDLE, kIdleSecondsBeforeProbing);
+    set_tcp_option(socket_, TCP_KEEPINTVL, kSecondsBetweenProbes);
+    set_tcp_option(socket_, TCP_KEEPCNT, kProbes);
     enlarge_buffer<tcp::socket::send_buffer_size>(socket_);
     enlarge_buffer<tcp::socket::receive_buffer_size>(socket_);
   }
@@ -92,6 +109,13 @@ class TcpStream final : public ByteStream {
 
   void finish_sending() noexcept override { ::shutdown(socket_.native_handle(), SHUT_WR); }
   void interrupt() noexcept override { ::shutdown(socket_.native_handle(), SHUT_RDWR); }
+
+  double round_trip_seconds() override {
+    tcp_info info{};
+    socklen_t bytes = sizeof info;
+    getsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_INFO, &info, &bytes);
+    return info.tcpi_rtt / 1e6;
+  }
 
  private:
   static void check(const asio::error_code& error) {
@@ -154,6 +178,8 @@ TcpListener::Accepted TcpListener::accept(Clock::duration timeout) try {
     return {};
   }
   if (error) throw asio::system_error(error);
+  // Not for a client, whose sending may be stuck for as long as the server's device is released.
+  set_tcp_option(socket, TCP_USER_TIMEOUT, kUnansweredMilliseconds);
   return {std::make_unique<TcpStream>(acceptor_->context, std::move(socket)), address_of(peer)};
 } catch (const asio::system_error& error) {
   fail(ErrorCode::link_failure, "cannot accept a connection: {}", error.code().message());

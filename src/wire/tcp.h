@@ -13,10 +13,18 @@ std::unique_ptr<ByteStream> connect_tcp(const Address& address, Clock::duration 
 /// Whether every address of the host is this machine's own. Throws if it has none.
 bool is_loopback(const Address& address);
 
+/// A connection that a listener has accepted. It breaks about a minute after its peer's machine has
+/// stopped answering, whether or not anything is being sent.
+class TcpConnection : public ByteStream {
+ public:
+  /// The kernel's estimate. Safe from any thread.
+  virtual double round_trip_seconds() = 0;
+};
+
 class TcpListener {
  public:
   struct Accepted {
-    std::unique_ptr<ByteStream> stream;  ///< Null if nobody came.
+    std::unique_ptr<TcpConnection> stream;  ///< Null if nobody came.
     Address peer;
   };
 

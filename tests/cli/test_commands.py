@@ -160,17 +160,17 @@ def test_serve_stops_cleanly_with_a_peer_connected(serve, number):
         assert server.stop(number) == 0
 
 
-def test_a_version_1_client_is_welcomed_and_its_leaving_is_logged(serve):
+def test_a_version_2_client_is_welcomed_and_its_leaving_is_logged(serve):
     server = serve(*ANY_PORT, "--device", "cpu")
     # A Hello with no fields: the root offset, two vtables, the Message table and the Hello table.
     hello = struct.pack("<I4H2HiIB3xi", 16, 8, 12, 8, 4, 4, 4, 12, 8, 1, 16)
-    greeting = b"OUTBOARD" + struct.pack("<IIIQ", 1, len(hello), 0, 1) + hello
+    greeting = b"OUTBOARD" + struct.pack("<IIIQQ", 2, len(hello), 0, 0, 0) + hello
     with socket.create_connection(server.address.split(":"), timeout=60) as client:
         client.sendall(greeting)
         client.shutdown(socket.SHUT_WR)
         with client.makefile("rb") as replies:
             reply = replies.read()
-    assert reply.startswith(b"OUTBOARD\1\0\0\0")
+    assert reply.startswith(b"OUTBOARD\2\0\0\0")
     server.stop()
     counts = f"0 graphs run, 0 prepared, {len(greeting)} B received, {len(reply)} B sent"
     assert f"client 1 left: {counts}\n" in server.log

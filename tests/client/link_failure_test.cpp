@@ -28,8 +28,7 @@ class ScriptedServer {
 
 void welcome(RawPeer& peer) {
   peer.receive();
-  peer.send_object(wire::Preamble{});
-  peer.send(wire::Welcome{});
+  peer.open_with(wire::Welcome{});
 }
 
 TEST(ScriptedServer, OneThatNeverGreetsTimesOut) {
@@ -49,7 +48,7 @@ TEST(ScriptedServer, AnotherKindOfServerIsNamedAsSuch) {
 TEST(ScriptedServer, AVersionMismatchNamesBothVersions) {
   const ScriptedServer server(
       [](RawPeer& peer) { peer.send_object(wire::Preamble{.version = 9}); });
-  EXPECT_TRUE(fails_with(ErrorCode::protocol, {"version 9", "version 1"},
+  EXPECT_TRUE(fails_with(ErrorCode::protocol, {"version 9", "version 2"},
                          [&] { const RemoteWorkspace workspace(server.address()); }));
 }
 
@@ -66,9 +65,13 @@ TEST(ScriptedServer, AFrozenOneFailsEveryWayOfWaiting) {
         for (int i = 0; i < 200; ++i) workspace.write({1, 0, noise.size()}, noise);
       }};
   for (const auto& way : ways) {
-    const ScriptedServer server(welcome);
-    RemoteWorkspace workspace(server.address(), {}, {.silence_timeout = kShortDeadline});
-    EXPECT_TRUE(fails_with(ErrorCode::link_failure, {server.address().text(), "0.3 s"},
+    const ScriptedServer server(welcome);  // Its listener takes further connections, unanswered.
+    RemoteWorkspace workspace(server.address(), {},
+                              {.connect_timeout = kShortDeadline,
+                               .silence_timeout = kShortDeadline,
+                               .reconnect_window = 1ms});
+    EXPECT_TRUE(fails_with(ErrorCode::link_failure,
+                           {server.address().text(), "0.3 s", "did not come back"},
                            [&] { way(workspace); }));
   }
 }
@@ -96,7 +99,8 @@ class LinkFailure : public Loopback {};
 
 TEST_F(LinkFailure, NoServer) {
   // The stopped server's clients keep its port from being given to anybody else.
-  const RemoteWorkspace holder(address());
+  RawPeer holder(address());
+  holder.greet();
   server->stop();
   EXPECT_TRUE(fails_with(ErrorCode::link_failure, {"cannot reach", server->address()},
                          [&] { const RemoteWorkspace workspace(address()); }));

@@ -9,34 +9,6 @@
 namespace outboard {
 namespace {
 
-struct Traffic {
-  int writes = 0;
-  uint64_t bytes = 0;
-};
-
-class CountingStream final : public wire::ByteStream {
- public:
-  CountingStream(const wire::Address& address, Traffic& traffic)
-      : inner_(connect_tcp(address, kPatience)), traffic_(traffic) {}
-
-  size_t send_some(std::span<const std::byte> first, std::span<const std::byte> second) override {
-    const size_t sent = inner_->send_some(first, second);
-    ++traffic_.writes;
-    traffic_.bytes += sent;
-    return sent;
-  }
-  size_t receive_some(std::span<std::byte> bytes) override { return inner_->receive_some(bytes); }
-  wire::Readiness wait(wire::Readiness wanted, wire::Clock::duration timeout) override {
-    return inner_->wait(wanted, timeout);
-  }
-  void finish_sending() noexcept override { inner_->finish_sending(); }
-  void interrupt() noexcept override { inner_->interrupt(); }
-
- private:
-  std::unique_ptr<wire::ByteStream> inner_;
-  Traffic& traffic_;
-};
-
 class Remote : public Loopback {
  protected:
   void write_at(uint64_t offset, const Bytes& bytes) {
@@ -54,16 +26,14 @@ class Remote : public Loopback {
   }
 
   check::Random random{1};
-  Traffic traffic;
-  RemoteWorkspace workspace{
-      std::make_unique<ServerLink>(std::make_unique<CountingStream>(address(), traffic),
-                                   server->address(), wire::Hello{}, LinkOptions{})};
+  SimulatedNetwork network{address()};
+  RemoteWorkspace workspace{network.route(), {}, {}};
   BufferId buffer = workspace.allocate(64 << 20);
   PlanId plan = workspace.prepare(doubling_graph(buffer));
 };
 
 TEST_F(Remote, KernelCasesGiveTheSameBytesAsLocally) {
-  LocalWorkspace local(pool);
+  LocalWorkspace local(engine);
   const check::Cases cases = check::all_cases();
   ASSERT_FALSE(cases.empty());
   for (size_t index = 0; index < cases.size(); index += 13) {
@@ -101,22 +71,24 @@ TEST_F(Remote, FillsCopiesAndWeightsTakeEffectInOrder) {
 
 TEST_F(Remote, ATokenAtDepth8192IsOneSmallWrite) {
   workspace.finish();
-  traffic = {};
+  network.writes = 0;
+  network.bytes_up = 0;
   write_at(0, random.bytes(4096 * sizeof(float)));
   for (int input = 0; input < 4; ++input) write_at(20'000 + 8 * input, random.bytes(8));
   write_at(1 << 20, mask(8448, 1));
   workspace.run(plan);
   read_back(workspace, {buffer, 2 << 20, 513'024});
-  EXPECT_EQ(traffic.writes, 1);
-  EXPECT_LT(traffic.bytes, 18'000U);
+  EXPECT_EQ(network.writes, 1);
+  EXPECT_LT(network.bytes_up, 18'000U);
 }
 
 TEST_F(Remote, ABatchsMaskShrinksAThousandfold) {
   const Bytes bytes = mask(8192, 512);
-  traffic = {};
+  network.writes = 0;
+  network.bytes_up = 0;
   write_at(0, bytes);
   EXPECT_TRUE(read_back(workspace, {buffer, 0, bytes.size()}) == bytes);
-  EXPECT_LT(traffic.bytes, bytes.size() / 1000);
+  EXPECT_LT(network.bytes_up, bytes.size() / 1000);
 }
 
 TEST_F(Remote, RunsStartThoughNobodyWaits) {
@@ -134,7 +106,7 @@ TEST_F(Remote, RunsStartThoughNobodyWaits) {
 }
 
 TEST_F(Remote, ALargeWriteBehindLargeReadsDoesNotDeadlock) {
-  constexpr size_t kBytes = 32 << 20;  // More than the sockets hold.
+  constexpr size_t kBytes = 48 << 20;  // More than the sockets hold, and than the window.
   workspace.fill({buffer, 0, kBytes}, 5);
   Bytes before(kBytes);
   workspace.read({buffer, 0, kBytes}, before);

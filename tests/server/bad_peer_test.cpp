@@ -12,7 +12,13 @@ class BadPeer : public Loopback {
   void expect_dropped(RawPeer& peer, std::string_view phrase) {
     const std::string words = peer.last_words();
     EXPECT_NE(words.find(phrase), std::string::npos) << words;
-    EXPECT_TRUE(eventually([&] { return pool->memory().free_bytes == kPoolBytes; }));
+    EXPECT_TRUE(is_empty());
+    EXPECT_TRUE(next_client_works());
+  }
+
+  void expect_absent(RawPeer& peer) {
+    peer.last_words();
+    EXPECT_TRUE(eventually([&] { return !server->status().clients.at(0).present; }));
     EXPECT_TRUE(next_client_works());
   }
 
@@ -39,7 +45,7 @@ TEST_F(BadPeer, RandomBytes) {
 TEST_F(BadPeer, RandomBytesInAFrame) {
   RawPeer peer(address());
   peer.greet();
-  peer.send_object(wire::FrameHeader{200, 0, 2});
+  peer.send_object(wire::FrameHeader{200, 0, 1});
   peer.send_bytes(check::Random(2).bytes(200));
   expect_dropped(peer, "malformed");
 }
@@ -47,7 +53,7 @@ TEST_F(BadPeer, RandomBytesInAFrame) {
 TEST_F(BadPeer, AnotherVersion) {
   RawPeer peer(address());
   peer.send_object(wire::Preamble{.version = 77});
-  expect_dropped(peer, "version 77, and this server version 1");
+  expect_dropped(peer, "version 77, and this server version 2");
 }
 
 TEST_F(BadPeer, ARequestBeforeTheGreeting) {
@@ -80,17 +86,26 @@ TEST_F(BadPeer, HalfAMessage) {
   start({.stall_timeout = kShortDeadline});
   RawPeer peer(address());
   peer.greet();
-  peer.send_object(wire::FrameHeader{200, 0, 2});
+  peer.send_object(wire::FrameHeader{200, 0, 1});
   peer.send_bytes(Bytes(100));
-  expect_dropped(peer, "silent for 0.3 s");
+  expect_absent(peer);
 }
 
-TEST_F(BadPeer, HalfAWrite) {
+TEST_F(BadPeer, AWriteThatTricklesHoldsUpNoRelease) {
   start({.stall_timeout = kShortDeadline});
   RawPeer peer(address());
   start_write(peer, 64);
-  peer.send(wire::Data{}, Bytes(32));
-  expect_dropped(peer, "silent for 0.3 s");
+  wire::Encoder encoder;
+  const std::span data = encoder.encode(wire::Data{});
+  peer.send_object(wire::FrameHeader{static_cast<uint32_t>(data.size()), 64, 3});
+  peer.send_bytes(data);
+  int sent = 0;
+  for (; sent < 63 && server->status().clients.at(0).present; ++sent) {
+    std::this_thread::sleep_for(kShortDeadline / 2);
+    peer.send_object(std::byte{1});
+  }
+  EXPECT_LT(sent, 63);
+  engine->release();
 }
 
 TEST_F(BadPeer, AHugeLength) {
@@ -113,8 +128,21 @@ TEST_F(BadPeer, ALongGreeting) {
 TEST_F(BadPeer, AFrameOutOfOrder) {
   RawPeer peer(address());
   peer.greet();
-  peer.send_object(wire::FrameHeader{16, 0, 9});
-  expect_dropped(peer, "frame 9 came in the place of frame 2");
+  wire::Encoder encoder;
+  const std::span fence = encoder.encode(wire::Fence{});
+  peer.send_object(wire::FrameHeader{static_cast<uint32_t>(fence.size()), 0, 9});
+  peer.send_bytes(fence);
+  expect_dropped(peer, "frame 9 came in the place of frame 1");
+}
+
+TEST_F(BadPeer, AnAcknowledgementOfWhatWasNeverSent) {
+  RawPeer peer(address());
+  peer.greet();
+  wire::Encoder encoder;
+  const std::span fence = encoder.encode(wire::Fence{});
+  peer.send_object(wire::FrameHeader{static_cast<uint32_t>(fence.size()), 0, 1, 5});
+  peer.send_bytes(fence);
+  expect_dropped(peer, "acknowledged frame 5");
 }
 
 TEST_F(BadPeer, AReplyInPlaceOfARequest) {
@@ -156,7 +184,7 @@ TEST_F(BadPeer, AnUnknownRequestIsRefusedAndTheConnectionGoesOn) {
   peer.send(wire::Allocate{64});
   const auto failure = std::get<wire::Failure>(peer.receive());
   EXPECT_EQ(failure.code, ErrorCode::unsupported);
-  EXPECT_EQ(failure.request, 2U);
+  EXPECT_EQ(failure.request, 1U);
   EXPECT_EQ(std::get<wire::Allocated>(peer.receive()).buffer, 1U);
 }
 
@@ -164,24 +192,36 @@ TEST_F(BadPeer, AClientThatNeverReads) {
   start({.stall_timeout = kShortDeadline});
   RawPeer peer(address());
   peer.greet();
-  peer.send(wire::Allocate{64 << 20});
+  peer.send(wire::Allocate{wire::kMaxReadBytes});
   peer.receive();
-  for (int i = 0; i < 4; ++i) peer.send(wire::Read{{1, 0, 64 << 20}});
+  for (int i = 0; i < 6; ++i) peer.send(wire::Read{{1, 0, wire::kMaxReadBytes}});
   EXPECT_TRUE(next_client_works());
-  EXPECT_TRUE(eventually([&] { return pool->memory().free_bytes == kPoolBytes; }));
-  EXPECT_TRUE(next_client_works());
+  EXPECT_TRUE(eventually([&] { return !server->status().clients.at(0).present; }));
+}
+
+TEST_F(BadPeer, AClientThatNeverAcknowledges) {
+  RawPeer peer(address());
+  peer.greet();
+  peer.send(wire::Allocate{2 * wire::kMaxReadBytes});
+  peer.send(wire::Read{{1, 0, wire::kMaxReadBytes + 1}});
+  peer.receive();
+  EXPECT_EQ(std::get<wire::Failure>(peer.receive()).code, ErrorCode::invalid_argument);
+  for (int i = 0; i < 10; ++i) peer.send(wire::Read{{1, 0, wire::kMaxReadBytes}});
+  expect_dropped(peer, "the limit is 64.0 MiB");
 }
 
 TEST_F(BadPeer, ClientsThatVanishMidWriteLeakNothing) {
-  start({.heartbeat_interval = 2 * kPatience});  // An answer must not need a beat to leave.
-  for (int i = 0; i < 20; ++i) {
+  start({.max_absent = 0, .heartbeat_interval = 2 * kPatience});  // An answer needs no beat.
+  for (int i = 0; i < 50; ++i) {
     RawPeer peer(address());
-    start_write(peer, 64);
+    peer.greet();
+    peer.send(wire::Allocate{1024});
+    peer.send(wire::Write{{1, 0, 1024}, /*weight=*/i % 2 == 0});
     peer.send(wire::Data{}, Bytes(i + 1));
     peer.receive();
   }
-  EXPECT_TRUE(eventually([&] { return pool->memory().free_bytes == kPoolBytes; }));
-  EXPECT_TRUE(next_client_works());
+  EXPECT_TRUE(eventually([&] { return next_client_works() && server->status().clients.empty(); }));
+  EXPECT_TRUE(is_empty());
 }
 
 }  // namespace

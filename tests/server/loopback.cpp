@@ -47,7 +47,14 @@ Loopback::~Loopback() {
   controls.hold_events = false;
 }
 
-void Loopback::start(const ServerOptions& options) { server.emplace(pool, options); }
+void Loopback::start(const ServerOptions& options) { server.emplace(engine, options); }
+
+bool Loopback::is_empty() const {
+  return eventually([this] {
+    const ServerStatus status = server->status();
+    return status.clients.empty() && status.engine.used_bytes + status.engine.host_bytes == 0;
+  });
+}
 
 testing::AssertionResult Loopback::next_client_works() const {
   RemoteWorkspace workspace(address());
@@ -66,8 +73,22 @@ void RawPeer::send_bytes(std::span<const std::byte> bytes) try {
 }
 
 void RawPeer::send(const wire::Message& message, std::span<const std::byte> payload) {
-  channel_.send(message, payload);
-  channel_.flush();
+  send_frame(++frames_sent_, message, payload);
+}
+
+void RawPeer::open_with(const wire::Message& message) {
+  send_object(wire::Preamble{});
+  send_frame(0, message, {});
+}
+
+void RawPeer::send_frame(uint64_t sequence, const wire::Message& message,
+                         std::span<const std::byte> payload) {
+  wire::Encoder encoder;
+  const std::span encoded = encoder.encode(message);
+  send_object(wire::FrameHeader{static_cast<uint32_t>(encoded.size()),
+                                static_cast<uint32_t>(payload.size()), sequence});
+  send_bytes(encoded);
+  send_bytes(payload);
 }
 
 wire::Message RawPeer::receive() {
@@ -79,8 +100,12 @@ wire::Message RawPeer::receive() {
 }
 
 void RawPeer::greet() {
-  send_object(wire::Preamble{});
-  send(wire::Hello{});
+  static std::atomic<uint8_t> sessions{0};
+  greet({.session = {0xff, ++sessions}});
+}
+
+void RawPeer::greet(const wire::Hello& hello) {
+  open_with(hello);
   ASSERT_TRUE(std::holds_alternative<wire::Welcome>(receive()));
 }
 

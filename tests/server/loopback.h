@@ -5,6 +5,7 @@
 
 #include "client/remote_workspace.h"
 #include "server/server.h"
+#include "server/simulated_network.h"
 #include "server/staged_device.h"
 #include "wire/expect_error.h"
 #include "wire/tcp.h"
@@ -40,9 +41,14 @@ class Loopback : public testing::Test {
   void start(const ServerOptions& options);
   wire::Address address() const { return wire::Address::parse(server->address()); }
   testing::AssertionResult next_client_works() const;
+  /// Whether the server comes to have no session, and to hold no memory for one.
+  bool is_empty() const;
 
   DeviceControls controls;
-  std::shared_ptr<Engine> pool = std::make_shared<Engine>(open_staged_device(controls), kPoolBytes);
+  std::shared_ptr<Engine> engine = std::make_shared<Engine>(EngineOptions{
+      .device = "cpu", .memory_limit = kPoolBytes, .open_device = [this](const std::string&) {
+        return open_staged_device(controls);
+      }});
   std::optional<Server> server;
 };
 
@@ -58,18 +64,26 @@ class RawPeer {
   void send_object(const T& object) {
     send_bytes(std::as_bytes(std::span(&object, 1)));
   }
+  /// As the next frame, which acknowledges none.
   void send(const wire::Message& message, std::span<const std::byte> payload = {});
+  /// The preamble, and a frame without a number.
+  void open_with(const wire::Message& message);
   /// Passes over heartbeats.
   wire::Message receive();
 
   /// Plays a client up to the Welcome.
   void greet();
+  void greet(const wire::Hello& hello);
   /// Reads until the other end closes, and returns the text of its last Failure.
   std::string last_words();
 
  private:
+  void send_frame(uint64_t sequence, const wire::Message& message,
+                  std::span<const std::byte> payload);
+
   wire::ByteStream& stream_;
   wire::Channel channel_;
+  uint64_t frames_sent_ = 0;
   bool has_preamble_ = false;
 };
 

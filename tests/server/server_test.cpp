@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "client/control.h"
 #include "server/loopback.h"
 
 namespace outboard {
@@ -7,14 +8,14 @@ namespace {
 
 class Serving : public Loopback {};
 
-TEST_F(Serving, SeveralClientsAtOnceGetTheirOwnAnswers) {
-  std::vector<std::unique_ptr<RemoteWorkspace>> workspaces(16);
-  for (auto& workspace : workspaces) workspace = std::make_unique<RemoteWorkspace>(address());
+TEST_F(Serving, SixtyFourClientsAtOnceGetTheirOwnAnswers) {
+  std::vector<std::unique_ptr<RemoteWorkspace>> workspaces(64);
   std::vector<std::jthread> threads;
   threads.reserve(workspaces.size());
   for (size_t client = 0; client < workspaces.size(); ++client) {
     threads.emplace_back([&, client] {
-      for (size_t round = 0; round < 30; ++round) {
+      workspaces[client] = std::make_unique<RemoteWorkspace>(address());
+      for (size_t round = 0; round < 10; ++round) {
         EXPECT_TRUE(works(*workspaces[client], static_cast<float>(100 * client + round)));
       }
     });
@@ -86,7 +87,7 @@ TEST_F(Serving, ADeviceFailureEndsOnlyThatClient) {
 
 TEST_F(Serving, DescribesItselfWithoutAWorkspace) {
   const wire::Welcome welcome = describe_server(address());
-  const DeviceInfo device = pool->device();
+  const DeviceInfo device = engine->device();
   EXPECT_EQ(welcome.device.summary(), device.summary());
   EXPECT_EQ(welcome.device.ops, device.ops);
   EXPECT_EQ(welcome.device.types, device.types);
@@ -94,16 +95,16 @@ TEST_F(Serving, DescribesItselfWithoutAWorkspace) {
   EXPECT_EQ(welcome.limits.plans, kMaxPlans);
 }
 
-TEST_F(Serving, ListensOnLoopbackOnly) {
+TEST_F(Serving, ListensOnLoopbackOnlyWithoutTokens) {
   for (const char* listen : {"0.0.0.0:0", "[::]:0"}) {
     EXPECT_TRUE(fails_with(ErrorCode::invalid_argument, {listen, "no authentication"},
-                           [&] { const Server other(pool, {.listen = listen}); }));
+                           [&] { const Server other(engine, {.listen = listen}); }));
   }
 }
 
 TEST_F(Serving, SaysWhenItsPortIsTaken) {
   EXPECT_TRUE(fails_with(ErrorCode::link_failure, {"cannot listen on", server->address()},
-                         [&] { const Server other(pool, {.listen = server->address()}); }));
+                         [&] { const Server other(engine, {.listen = server->address()}); }));
 }
 
 TEST_F(Serving, TakesAHostName) {

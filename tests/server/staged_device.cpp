@@ -61,6 +61,7 @@ class StagedStream final : public Stream {
     });
   }
   void download(const std::byte* from, uint64_t bytes, const ByteSink& sink) override {
+    ++controls_.downloads;
     for_each_piece(bytes, [&](uint64_t offset, std::span<std::byte> piece) {
       std::memcpy(piece.data(), from + offset, piece.size());
       sink(piece);

@@ -9,6 +9,7 @@ namespace outboard {
 /// What a test may change while the device is in use.
 struct DeviceControls {
   std::atomic<int> runs{0};
+  std::atomic<int> downloads{0};
   std::atomic<bool> hold_runs{false};    ///< A run does not return while this is set.
   std::atomic<bool> hold_events{false};  ///< No event is reached while this is set.
   /// A transfer throws `fault` in place of this piece, counted from 0.

@@ -1,8 +1,8 @@
 #include "wire/messages.h"
 
 #include "check/random.h"
-#include "graph/builder.h"
 #include "wire/expect_error.h"
+#include "wire/sample_messages.h"
 
 namespace outboard::wire {
 namespace {
@@ -13,51 +13,6 @@ Bytes encoded(const Message& message) {
   Encoder encoder;
   const std::span bytes = encoder.encode(message);
   return {bytes.begin(), bytes.end()};
-}
-
-Graph layers(int count) {
-  GraphBuilder builder;
-  const Layout row = Layout::dense(Type::f32, {4096, 1, 1, 1});
-  const Layout matrix = Layout::dense(Type::q4_k, {4096, 4096, 1, 1});
-  ValueId x = builder.view(1, 0, row);
-  for (int layer = 0; layer < count; ++layer) {
-    const ValueId weight = builder.view(2, layer * matrix.span_bytes(), matrix);
-    const ValueId normal = builder.apply(Op::rms_norm, {x}, Parameters::of(NormParameters{1e-5F}));
-    x = builder.apply(Op::add, {x, builder.apply(Op::matmul, {weight, normal})});
-  }
-  return builder.finish();
-}
-
-// No field has its default, and no two of a message are equal.
-std::vector<Message> one_of_each() {
-  const Region to{1, uint64_t{1} << 40, 3};
-  const Region from{4, 5, uint64_t{1} << 41};
-  return {Unknown{200},
-          Hello{{Priority::high, false}, true},
-          Welcome{"1.2.3",
-                  complete_device_info(DeviceKind::hip, "gpu:1", "A card", 7),
-                  {1, 2, 3, 4, 5},
-                  {8, 9}},
-          Failure{7, ErrorCode::out_of_memory, "no room"},
-          Alive{},
-          Data{Coding::runs},
-          QueryMemory{},
-          MemoryReport{1, 2},
-          Allocate{uint64_t{1} << 42},
-          Allocated{3},
-          Free{4},
-          Write{to, true},
-          Fill{to, 9},
-          Copy{to, from},
-          Read{from, {10, {LogitPrecision::Kind::top, 11}}},
-          MarkWeight{to},
-          Prepare{layers(2)},
-          Drop{5},
-          wire::Run{6},
-          Fence{},
-          Reached{7, 0.5},
-          QueryTime{8, 9},
-          Elapsed{0.25}};
 }
 
 TEST(Messages, EveryKindSurvivesDecoding) {
@@ -78,6 +33,7 @@ TEST(Messages, KindsKeepTheirNumbers) {
   EXPECT_TRUE(std::holds_alternative<Free>(kind(10)));
   EXPECT_TRUE(std::holds_alternative<wire::Run>(kind(18)));
   EXPECT_TRUE(std::holds_alternative<Elapsed>(kind(22)));
+  EXPECT_TRUE(std::holds_alternative<Release>(kind(27)));
 }
 
 TEST(Messages, AGraphArrivesAsItWasEvenIfItIsInvalid) {
