@@ -6,6 +6,7 @@ option(OUTBOARD_WERROR "Treat compiler warnings as errors" OFF)
 set(OUTBOARD_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF or AUTO (if nvcc is found)")
 set(OUTBOARD_HIP AUTO CACHE STRING "Build the HIP module: ON, OFF or AUTO (if ROCm is found)")
 option(OUTBOARD_GPU_EMULATE_AMD "For tests: make the CUDA module take the HIP module's paths" OFF)
+option(OUTBOARD_FUZZ "Build the libFuzzer targets, in place of the tests; needs Clang" OFF)
 set(OUTBOARD_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
 include(cmake/Conventions.cmake)
@@ -21,7 +22,9 @@ foreach(layer base tensor graph plan device runtime check wire client server ggm
   endif()
 endforeach()
 
-if(OUTBOARD_TESTS)
+if(OUTBOARD_FUZZ)
+  add_subdirectory(tests/fuzz)
+elseif(OUTBOARD_TESTS)
   enable_testing()
   add_subdirectory(tests)
   add_subdirectory(bench)

@@ -4,7 +4,8 @@
 #   make demo        llama.cpp answers a question through a server
 #   make test        the C++ and end-to-end tests; those that need a GPU skip without one
 #   make lint        clang-format, clang-tidy, ruff and mypy
-#   make test-full   the tests, then the C++ ones again under the sanitizers
+#   make test-full   the tests, then the C++ ones again under the sanitizers, then make fuzz
+#   make fuzz        each libFuzzer target for FUZZ_SECONDS (600); findings land in build-fuzz
 #   make test-gpu    on a GPU machine: the tests with no skips, compute-sanitizer, real models
 #   make test-amd    compiles for every AMD family and checks the machine code; needs no card
 #
@@ -14,10 +15,11 @@ ASSETS := $(or $(OUTBOARD_ASSETS),.cache)
 PYTHON := $(ASSETS)/venv/bin/python
 CTEST := ctest --parallel $(shell nproc)
 REPORTS := $(CURDIR)/build/ctest.xml $(CURDIR)/build/pytest.xml
+FUZZ_SECONDS ?= 600
 export OUTBOARD_BUILD := $(CURDIR)/build
 export PATH := $(PATH):/usr/local/cuda/bin
 
-.PHONY: all demo test lint test-full test-gpu test-amd test-build clean
+.PHONY: all demo test lint test-full fuzz test-gpu test-amd test-build clean
 .NOTPARALLEL:
 
 all:
@@ -52,6 +54,17 @@ test-full: test
 	cmake --preset tsan
 	cmake --build --preset tsan
 	$(CTEST) --preset tsan
+	$(MAKE) fuzz
+
+fuzz:
+	@scripts/install_packages.sh build python test fuzz
+	cmake --preset test $(CMAKE_FLAGS)
+	cmake --build --preset test --target fuzz_seeds
+	cmake --preset fuzz
+	cmake --build --preset fuzz
+	build/bin/fuzz_seeds build-fuzz/corpus
+	for target in messages graph; do build-fuzz/bin/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) \
+	  -artifact_prefix=build-fuzz/$$target- build-fuzz/corpus/$$target || exit; done
 
 test-gpu: test
 	$(PYTHON) scripts/check_skips.py $(REPORTS)
@@ -65,4 +78,4 @@ test-amd:
 	@scripts/check_amd.sh
 
 clean:
-	rm -rf build build-amd build-asan build-tsan
+	rm -rf build build-amd build-asan build-fuzz build-tsan

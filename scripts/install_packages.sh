@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for a purpose.
 #
-#   install_packages.sh [build] [python] [test] [lint] [hip]
+#   install_packages.sh [build] [python] [test] [lint] [fuzz] [hip]
 source "$(dirname "$0")/common.sh"
 
 declare -A packages=(
@@ -11,6 +11,7 @@ declare -A packages=(
   [python]="python3 python3-venv ca-certificates"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev"
   [lint]="clang-format-19 clang-tidy-19 git"
+  [fuzz]="clang-19 libclang-rt-19-dev"
   [hip]="hipcc libamdhip64-dev rocm-device-libs clang-19 lld-19 clang-tools-19 llvm-19"
 )
 

@@ -12,7 +12,7 @@ function(outboard_test name)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
 endfunction()
 
-foreach(folder support base tensor graph plan device runtime wire client server ggml_plugin cli)
+foreach(folder support base tensor graph plan device runtime wire client server ggml_plugin cli fuzz)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -1,0 +1,18 @@
+# An ordinary build makes the seeds, and only compiles the targets, so that they stay current.
+foreach(target fuzz_graph fuzz_messages)
+  if(OUTBOARD_FUZZ)
+    add_executable(${target} ${target}.cpp)
+    target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${target} OBJECT ${target}.cpp)
+    target_compile_options(${target} PRIVATE -O0)
+  endif()
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${target} PRIVATE outboard_wire)
+endforeach()
+
+if(NOT OUTBOARD_FUZZ)
+  add_executable(fuzz_seeds fuzz_seeds.cpp)
+  target_compile_options(fuzz_seeds PRIVATE -O0)
+  target_link_libraries(fuzz_seeds PRIVATE outboard_test_support outboard_wire)
+endif()
