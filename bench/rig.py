@@ -73,16 +73,16 @@ class Rig:
     def __init__(self, args: argparse.Namespace, needs_relay: bool = False):
         self._args = args
         self.scratch: Path = args.scratch
-        self._outboard = args.build / "bin/outboard"
+        self.outboard = args.build / "bin/outboard"
         self._plugin = args.build / "lib/libggml-outboard.so"
-        for needed in (args.llama / "libllama.so", self._outboard, self._plugin):
+        for needed in (args.llama / "libllama.so", self.outboard, self._plugin):
             if not needed.exists():
                 sys.exit(f"{needed} is missing")
         os.environ.pop("GGML_BACKEND_PATH", None)  # The peers run without any plugin.
         self.scratch.mkdir(parents=True, exist_ok=True)
         with ThreadPoolExecutor() as pool:
             relay = pool.submit(self._find_relay) if needs_relay else None
-            self._drive = args.drive or self._compile_drive()
+            self._drive_program = args.drive or self._compile_drive()
             self._slow_link = relay.result() if relay else None
 
     def _compile(self, name: str, flags: list[str], inputs: list[Path]) -> Path:
@@ -142,7 +142,7 @@ class Rig:
         if side == OURS:
             environment |= {"GGML_BACKEND_PATH": str(self._plugin), "OUTBOARD_DEVICE": server}
             environment["OUTBOARD_LOGITS"] = logits
-        command = [self._drive, "--backends", self._backends(side), *arguments]
+        command = [self._drive_program, "--backends", self._backends(side), *arguments]
         return stack.enter_context(running(command, environment, self._args.timeout))
 
     def _serve(self, stack: ExitStack, side: str, variant: str) -> tuple[Process, int]:
@@ -150,7 +150,7 @@ class Rig:
         address = f"127.0.0.1:{port}"
         device = "cpu" if variant == "cpu" else self._args.device
         if side == OURS:
-            command = [self._outboard, "serve", "--listen", address, "--device", device]
+            command = [self.outboard, "serve", "--listen", address, "--device", device]
             environment = {PORTABLE: "1"} if variant == "portable" else {}
             server = stack.enter_context(running(command, environment, self._args.timeout))
         elif device == "cpu":
@@ -173,30 +173,41 @@ class Rig:
     ) -> Iterator[Session]:
         """`variant` is "cpu" or "portable" for a server other than the one --device names."""
         with ExitStack() as stack:
-            server, relay, address = None, None, ""
+            server, relay, port = None, None, 0
             if side in (OURS, "rpc"):
                 server, port = self._serve(stack, side, variant)
                 if relayed:
-                    assert self._slow_link
-                    port, target = free_port(), port
-                    command: Command = [self._slow_link, str(port), str(target), "0", "0"]
-                    relay = stack.enter_context(
-                        running([*command, "--control"], {}, self._args.timeout)
-                    )
-                    relay.send("0 0")
-                    relay.read_json()
-                address = f"127.0.0.1:{port}"
-            threads = self._args.threads if side == "cpu" else min(4, self._args.threads)
-            device = {
-                OURS: ["--device", "Outboard0"],
-                "gpu": [],
-                "rpc": ["--rpc", address],
-                "cpu": ["--device", "none"],
-            }[side]
-            arguments: Command = [model, "--jobs", "1", "--threads", str(threads), *device]
-            drive = self._run_drive(stack, side, arguments, address, logits)
-            drive.read_json()
-            yield Session(drive, relay, server)
+                    relay, port = self.relay(stack, port)
+            yield Session(self.drive(stack, model, port, side, logits), relay, server)
+
+    def relay(
+        self, stack: ExitStack, target: int, round_trip_ms: float = 0, megabits_per_s: float = 0
+    ) -> tuple[Process, int]:
+        """Starts slow_link in front of a port, and returns it with its own."""
+        assert self._slow_link
+        port = free_port()
+        command: Command = [self._slow_link, str(port), str(target), "0", "0", "--control"]
+        relay = stack.enter_context(running(command, {}, self._args.timeout))
+        relay.send(f"{round_trip_ms} {megabits_per_s}")
+        relay.read_json()
+        return relay, port
+
+    def drive(
+        self, stack: ExitStack, model: Path, port: int, side: str = OURS, logits: str = "exact"
+    ) -> Process:
+        """Starts a client, and returns it once it has loaded the model."""
+        address = f"127.0.0.1:{port}"
+        threads = self._args.threads if side == "cpu" else min(4, self._args.threads)
+        device = {
+            OURS: ["--device", "Outboard0"],
+            "gpu": [],
+            "rpc": ["--rpc", address],
+            "cpu": ["--device", "none"],
+        }[side]
+        arguments: Command = [model, "--jobs", "1", "--threads", str(threads), *device]
+        drive = self._run_drive(stack, side, arguments, address, logits)
+        drive.read_json()
+        return drive
 
 
 def read_floats(path: Path) -> NDArray[np.float32]:
