@@ -71,7 +71,7 @@ Capabilities capabilities_of(const cudaDeviceProp& properties) {
 
 OwnedPool make_pool(int index) {
   int supported = 0;
-  check(cudaDeviceGetAttribute(&supported, cudaDevAttrEnginesSupported, index),
+  check(cudaDeviceGetAttribute(&supported, cudaDevAttrMemoryPoolsSupported, index),
         "to describe itself");
   if (kEmulatesAmd || supported == 0) return nullptr;
   cudaMemPoolProps properties{};
