@@ -31,7 +31,8 @@ void run_graph(const Graph& graph, std::span<const std::byte> data) {
   // Once more, with the matrices packed.
   for (const Value& value : graph.values) {
     if (value.storage == Storage::buffer && value.handle == check::kWeightBuffer) {
-      workspace.mark_weight({value.handle, value.offset, value.layout.span_bytes()});
+      const auto bytes = static_cast<uint64_t>(value.layout.span_bytes());
+      workspace.mark_weight({value.handle, value.offset, bytes});
     }
   }
   workspace.run(plan);
