@@ -46,9 +46,11 @@ Weight* Buffer::weight_at(uint64_t offset, uint64_t bytes) {
   return exact ? found->second.weight.get() : nullptr;
 }
 
-Memory Buffer::allocate_weight(uint64_t offset, uint64_t bytes) {
-  reservation_.grow_to(std::min(own_bytes_ + bytes, unnamed_bytes()));
-  return account_.pool().allocate(offset, bytes);
+Buffer::Arrival Buffer::allocate_weight(uint64_t offset, uint64_t bytes) {
+  const uint64_t both = own_bytes_ + bytes;  // What it replaces stays until it is whole.
+  reservation_.grow_to(std::min(both, unnamed_bytes()));
+  Reservation excess(account_, both - std::min(both, reservation_.bytes()));
+  return {account_.pool().allocate(offset, bytes), std::move(excess)};
 }
 
 void Buffer::adopt_weight(uint64_t offset, uint64_t bytes, const Memory& memory,
@@ -90,7 +92,8 @@ void Buffer::mark_weight(uint64_t offset, uint64_t bytes) {
   const bool marked = holder != nullptr && holder->second.weight && holder->second.bytes == bytes;
   if (marked || !can_hold_weight(offset, bytes)) return;
   pay_for(offset, bytes);
-  install_weight(offset, unnamed(bytes, ordinary_copy(offset, bytes).memory));
+  const Memory copy = ordinary_copy(offset, bytes).memory;
+  finish_after(stream_, [&] { install_weight(offset, unnamed(bytes, copy)); });
 }
 
 template <typename Visitor>
@@ -103,8 +106,8 @@ void Buffer::for_each_piece(uint64_t offset, uint64_t bytes, const Visitor& visi
     const uint64_t stop = std::min(end, start + extent.bytes);
     if (extent.weight) load_bound_weights();
     const Memory memory = extent.weight ? extent.weight->borrow_plain(stream_) : extent.memory;
-    visit(memory.get() + (offset - start), stop - offset);
-    if (extent.weight) stream_.synchronize();
+    const auto use = [&, first = start] { visit(memory.get() + (offset - first), stop - offset); };
+    extent.weight ? finish_after(stream_, use) : use();
     offset = stop;
   }
   if (offset < end) visit(nullptr, end - offset);

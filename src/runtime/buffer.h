@@ -31,8 +31,12 @@ class Buffer {
   /// The weight that is exactly this range, if any.
   Weight* weight_at(uint64_t offset, uint64_t bytes);
 
-  /// Memory for a weight that is about to arrive.
-  Memory allocate_weight(uint64_t offset, uint64_t bytes);
+  /// Memory for a weight that is about to arrive, and what the buffer does not pay of it.
+  struct Arrival {
+    Memory memory;
+    Reservation excess;
+  };
+  Arrival allocate_weight(uint64_t offset, uint64_t bytes);
   /// Takes that memory once it is filled. With a digest, the weight goes to the store.
   void adopt_weight(uint64_t offset, uint64_t bytes, const Memory& memory,
                     const std::optional<Digest>& digest);

@@ -54,7 +54,7 @@ Engine::Engine(std::unique_ptr<Device> device, uint64_t memory_limit)
 
 Engine::~Engine() = default;
 
-Account& Engine::account(const std::string& name, uint64_t quota) {
+Account& Engine::account(const std::string& name, std::optional<uint64_t> quota) {
   require(is_fit_for_a_folder(name),
           "an account's name has up to 128 letters, digits, '-', '_' and '.', and no '.' first");
   return core_->pool().account(name, quota);
@@ -65,7 +65,7 @@ DeviceInfo Engine::device() const { return core_->pool().info(); }
 EngineStatus Engine::status() const { return core_->status(); }
 
 MemoryReport Engine::memory(Account* account) const {
-  return core_->memory_for_newcomer(account != nullptr ? *account : core_->pool().account({}, 0));
+  return core_->memory_for_newcomer(account != nullptr ? *account : core_->pool().account({}));
 }
 
 void Engine::release(bool keep_memory) { core_->release(keep_memory); }

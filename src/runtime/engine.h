@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "runtime/engine_status.h"
@@ -22,6 +23,8 @@ struct EngineOptions {
   std::filesystem::path cache_folder;  ///< Empty keeps no weights on disk.
   uint64_t cache_limit = kDefaultCacheLimit;
   std::chrono::milliseconds idle_release{0};  ///< 0 for never.
+  /// How long the weights that were listed for a client stay safe on disk once it is absent.
+  std::chrono::milliseconds listing_grace = std::chrono::minutes(5);
 
   /// The owner's steps: after the device has been let go, and before it is taken again. They throw
   /// an Error if they fail, and must end by themselves.
@@ -49,9 +52,9 @@ class Engine {
 
   /// The workspaces of one account share a quota (0 for none) and their weights, and see nothing of
   /// other accounts' weights. `name` has only letters, digits, '-', '_' and '.', and does not start
-  /// with '.'. Asking again gives the same account, with the new quota. It lasts as long as the
-  /// engine.
-  Account& account(const std::string& name, uint64_t quota = 0);
+  /// with '.'. Asking again gives the same account, with the new quota if one is given. It lasts as
+  /// long as the engine.
+  Account& account(const std::string& name, std::optional<uint64_t> quota = {});
 
   /// These never wait for a release or an acquire, and never take the device.
   DeviceInfo device() const;

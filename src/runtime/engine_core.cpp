@@ -57,14 +57,14 @@ void EngineCore::stop_waiting() {
 
 void EngineCore::announce_change() { changed_.notify_all(); }
 
-void EngineCore::await_change(std::chrono::milliseconds timeout) {
+void EngineCore::await_change(DeviceState seen, std::chrono::milliseconds timeout) {
   std::unique_lock lock(state_mutex_);
-  changed_.wait_for(lock, timeout);
+  if (state_ == seen) changed_.wait_for(lock, timeout);
 }
 
 EngineStatus EngineCore::status() {
   EngineStatus status{.device = pool_.info(),
-                      .memory = memory_for_newcomer(pool_.account({}, 0)),
+                      .memory = memory_for_newcomer(pool_.account({})),
                       .used_bytes = pool_.used(),
                       .host_bytes = host_.used(),
                       .releases = releases_,
@@ -129,8 +129,8 @@ MemoryReport EngineCore::memory_for_newcomer(const Account& account) {
   return pool_.report(account, 0, 0, /*ask_device=*/false);
 }
 
-// The account's weights count as free even while others use them: this workspace may be about to
-// load the same model, and llama.cpp decides what fits before it shows any weight.
+// Until a workspace has weights, its account's count as free even while others use them: it may be
+// about to load the same model, and llama.cpp decides what fits before it shows any weight.
 MemoryReport EngineCore::memory(const Account& account, const ResidentWorkspace* own) {
   WeightUses mine;
   WeightUses absent;
@@ -158,8 +158,9 @@ MemoryReport EngineCore::memory(const Account& account, const ResidentWorkspace*
 }
 
 bool EngineCore::reclaim(const Account* account, uint64_t bytes) {
-  if (weights_.evict(account, bytes)) return true;
   const std::lock_guard lock(tenants_mutex_);
+  const WeightStore::Eviction eviction = weights_.evict(account, bytes);
+  if (eviction.freed_bytes > 0) return true;
   std::vector<std::pair<Clock::time_point, Tenant*>> by_time;
   for (Tenant* tenant : tenants_) {
     if (const auto since = tenant->absent_since()) by_time.emplace_back(*since, tenant);
@@ -172,43 +173,53 @@ bool EngineCore::reclaim(const Account* account, uint64_t bytes) {
       return true;
   }
   // Weights that only absent clients need may be what is left, with no room for them elsewhere.
-  return weights_.has_idle(account) && free_host_memory(absent);
+  return eviction.host_is_full && free_host_memory(absent);
 }
 
 bool EngineCore::move_aside(Tenant& tenant, std::span<Tenant* const> absent) {
   const std::unique_lock held = tenant.try_hold();
   if (!held || tenant.resident() == nullptr) return false;
   const uint64_t bytes = tenant.resident()->reserved_bytes();
+  std::vector<Tenant*> others(absent.begin(), absent.end());
+  std::erase(others, &tenant);
+  while (host_.is_crowded_by(bytes) && free_host_memory(others)) continue;
   for (;;) {
     try {
       tenant.move_out(tenant.resident()->save());
       log::info("moved an absent client's {} off the device", format_bytes(bytes));
       return true;
-    } catch (const Error& error) {
-      if (error.code() != ErrorCode::out_of_memory) throw;
-      if (free_host_memory(absent.first(std::ranges::find(absent, &tenant) - absent.begin())))
-        continue;
+    } catch (const HostIsFull& error) {
+      if (free_host_memory(others)) continue;
       log::warn("discarding an absent client's workspace: {}", error.what());
       tenant.discard();
       return true;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::out_of_memory) throw;
+      return false;  // Unpacking a weight takes device memory.
     }
   }
 }
 
 // A client that is loading will probably not want the weights that it was offered, so they go
-// before anybody's state.
+// before anybody's state. Then the account that holds most loses the client that has been absent
+// longest.
 bool EngineCore::free_host_memory(std::span<Tenant* const> absent) {
   if (std::ranges::any_of(tenants_, &Tenant::withdraw_offer)) return true;
+  std::map<const Account*, uint64_t> held;
+  std::vector<std::pair<Tenant*, std::unique_lock<std::mutex>>> candidates;
   for (Tenant* tenant : absent) {
-    const std::unique_lock held = tenant->try_hold();
-    if (!held || !tenant->holds_buffers_on_host()) continue;
-    log::warn(
-        "discarding the workspace of the client that has been absent longest: others need "
-        "the memory, and the host has no more");
-    tenant->discard();
-    return true;
+    std::unique_lock lock = tenant->try_hold();
+    if (!lock || !tenant->holds_buffers_on_host()) continue;
+    held[&tenant->account()] += tenant->host_bytes();
+    candidates.emplace_back(tenant, std::move(lock));
   }
-  return false;
+  if (candidates.empty()) return false;
+  const auto loser = std::ranges::max_element(
+      candidates, {}, [&](const auto& candidate) { return held[&candidate.first->account()]; });
+  log::warn(
+      "discarding an absent client's workspace: others need memory, and the host has no more");
+  loser->first->discard();
+  return true;
 }
 
 void EngineCore::nudge_keeper() {
@@ -236,7 +247,10 @@ void EngineCore::keep_house() {
     try {
       // Seals can wait for the next start: an entry without one is hashed instead.
       worked = save_one() || (!closing && weights_.seal_one());
-      if (!worked && !closing) release_if_idle();
+      if (!worked && !closing) {
+        end_old_listings();
+        release_if_idle();
+      }
     } catch (const std::exception& error) {
       log::warn("{}", error.what());
       note_use();
@@ -244,11 +258,20 @@ void EngineCore::keep_house() {
     lock.lock();
     if (worked) continue;
     if (closing) return;
-    if (options_.idle_release.count() > 0 && state_ == DeviceState::active) {
-      keeper_wanted_.wait_until(lock, last_use_.load() + options_.idle_release, is_wanted);
-    } else {
-      keeper_wanted_.wait(lock, is_wanted);
-    }
+    Clock::time_point next = Clock::now() + options_.listing_grace / 2;
+    if (options_.idle_release.count() > 0 && state_ == DeviceState::active)
+      next = std::min(next, last_use_.load() + options_.idle_release);
+    keeper_wanted_.wait_until(lock, next, is_wanted);
+  }
+}
+
+// Or a client that was killed while loading would bar eviction for a day.
+void EngineCore::end_old_listings() {
+  const std::lock_guard lock(tenants_mutex_);
+  for (Tenant* tenant : tenants_) {
+    const auto since = tenant->absent_since();
+    if (since && Clock::now() - *since > options_.listing_grace && tenant->unlock_listing())
+      resume_saving();
   }
 }
 

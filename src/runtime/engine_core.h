@@ -33,7 +33,7 @@ class EngineCore {
   void stop_waiting();
   void announce_change();
   /// May miss one, and so always has a timeout.
-  void await_change(std::chrono::milliseconds timeout);
+  void await_change(DeviceState seen, std::chrono::milliseconds timeout);
   EngineStatus status();
 
   // These five need the gate shared.
@@ -68,6 +68,7 @@ class EngineCore {
   bool move_aside(Tenant& tenant, std::span<Tenant* const> absent);
   bool free_host_memory(std::span<Tenant* const> absent);
   void keep_house();
+  void end_old_listings();
 
   void release_if_idle();
   void finish_work();

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/text.h"
 #include "device/local_devices.h"
 #include "runtime/engine_core.h"
 
@@ -70,7 +71,9 @@ void EngineCore::release(bool keep_memory) {
       keep_memory ? finish_work() : leave_device();
     } catch (const Error& error) {
       if (error.code() == ErrorCode::device_failure) check_health(error);
-      fail(error.code(), "cannot release {}, and nothing has changed: {}", name, error.what());
+      const uint64_t aside = host_.used();
+      fail(error.code(), "cannot release {}, and nothing has changed: {}{}", name, error.what(),
+           aside > 0 ? fmt::format(". Absent clients hold {} there", format_bytes(aside)) : "");
     }
     ++releases_;
   }

@@ -15,6 +15,10 @@ constexpr uint64_t kLeftToTheSystem = uint64_t{256} << 20;
 
 }  // namespace
 
+bool HostMemory::is_crowded_by(uint64_t bytes) const {
+  return limit_ == 0 && used_ + bytes > cpu::total_memory_bytes() / 2;
+}
+
 HostBytes HostMemory::keep(uint64_t bytes, const std::function<void(const ByteSink&)>& produce) {
   const uint64_t free = cpu::available_memory_bytes();
   uint64_t room = free - std::min(free, kLeftToTheSystem);
@@ -27,9 +31,9 @@ HostBytes HostMemory::keep(uint64_t bytes, const std::function<void(const ByteSi
                                             used_ -= bytes;
                                           });
   if (pages == nullptr) {
-    fail(ErrorCode::out_of_memory,
-         "the host has too little memory: with {} moved there, {} more are needed and {} are free",
-         format_bytes(before), format_bytes(bytes), format_bytes(room));
+    throw HostIsFull(fmt::format(
+        "the host has too little memory: with {} moved there, {} more are needed and {} are free",
+        format_bytes(before), format_bytes(bytes), format_bytes(room)));
   }
   std::span rest(memory.get(), bytes);
   produce(sink_into(rest));

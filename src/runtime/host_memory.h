@@ -14,6 +14,12 @@ struct HostBytes {
   std::span<const std::byte> span() const { return {data.get(), size}; }
 };
 
+/// Tells the host's lack of memory from the device's.
+class HostIsFull : public Error {
+ public:
+  explicit HostIsFull(const std::string& message) : Error(ErrorCode::out_of_memory, message) {}
+};
+
 /// Bounds what is kept on the host. Safe to use from many threads, and must outlive its bytes.
 class HostMemory {
  public:
@@ -21,7 +27,9 @@ class HostMemory {
   explicit HostMemory(uint64_t limit) : limit_(limit) {}
 
   uint64_t used() const { return used_; }
-  /// Keeps what `produce` gives to its sink. Throws out_of_memory with the figures.
+  /// Whether so much more for absent clients would leave too little for a release, or the system.
+  bool is_crowded_by(uint64_t bytes) const;
+  /// Keeps what `produce` gives to its sink. Throws HostIsFull with the figures.
   HostBytes keep(uint64_t bytes, const std::function<void(const ByteSink&)>& produce);
 
  private:

@@ -29,17 +29,19 @@ uint64_t free_in(WorkspaceImage& image, BufferId buffer) {
   return size;
 }
 
-// A buffer may be about to hold weights that the account has on the device already, so those pay
-// for what there is no other room for. Evicting them instead would mean loading them again.
+// The first buffers may be about to hold weights that the account has on the device already, so
+// those pay for what there is no other room for. Evicting them instead would mean loading them
+// again.
 Reservation reserve_buffer(Tenant& tenant, const ResidentWorkspace& resident, uint64_t bytes) {
   Reservation reservation(tenant.account());
-  if (reservation.try_grow_to(bytes, Eviction::none)) return reservation;
+  if (reservation.try_grow_to(bytes, Claim::spare)) return reservation;
   const MemoryReport report = tenant.core().memory(tenant.account(), &resident);
   if (bytes > report.free_bytes)
     tenant.account().pool().refuse(tenant.account(), bytes, report.free_bytes);
   WeightUses mine;
   resident.count_uses(mine);
-  uint64_t credit = tenant.core().commons().weights.spare(tenant.account(), mine, {}).own;
+  const WeightStore& weights = tenant.core().commons().weights;
+  uint64_t credit = mine.empty() ? weights.spare(tenant.account(), {}, {}).own : 0;
   credit -= std::min(credit, resident.credit_bytes());
   reservation.grow_to(bytes - std::min(bytes, credit));
   return reservation;
@@ -51,8 +53,8 @@ LocalWorkspace::LocalWorkspace(std::shared_ptr<Engine> engine, const WorkspaceOp
                                Account* account)
     : engine_(std::move(engine)), device_(engine_->device()) {
   EngineCore& core = *engine_->core_;
-  tenant_ = std::make_unique<Tenant>(
-      core, account != nullptr ? *account : core.pool().account({}, 0), options);
+  tenant_ = std::make_unique<Tenant>(core, account != nullptr ? *account : core.pool().account({}),
+                                     options);
 }
 
 LocalWorkspace::~LocalWorkspace() = default;

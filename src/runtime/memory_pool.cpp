@@ -8,6 +8,7 @@
 namespace outboard {
 namespace {
 
+constexpr uint64_t kLeftToTheDriver = uint64_t{64} << 20;  // It maps memory in large pieces.
 constexpr uint64_t kUnbounded = UINT64_MAX / 4;
 
 // Room for what is not accounted: recorded graphs, and a weight's two copies while it is repacked.
@@ -26,7 +27,9 @@ void require_fit(uint64_t limit, const DeviceInfo& info) {
 
 }  // namespace
 
-Reservation::Reservation(Account& account, uint64_t bytes) : account_(&account) { grow_to(bytes); }
+Reservation::Reservation(Account& account, uint64_t bytes, Claim claim) : account_(&account) {
+  grow_to(bytes, claim);
+}
 
 Reservation::Reservation(Reservation&& other) noexcept
     : account_(other.account_), bytes_(std::exchange(other.bytes_, 0)) {}
@@ -38,13 +41,13 @@ Reservation& Reservation::operator=(Reservation&& other) noexcept {
   return *this;
 }
 
-void Reservation::grow_to(uint64_t bytes) {
-  if (!try_grow_to(bytes)) account_->pool().refuse(*account_, bytes - bytes_);
+void Reservation::grow_to(uint64_t bytes, Claim claim) {
+  if (!try_grow_to(bytes, claim)) account_->pool().refuse(*account_, bytes - bytes_);
 }
 
-bool Reservation::try_grow_to(uint64_t bytes, Eviction eviction) {
+bool Reservation::try_grow_to(uint64_t bytes, Claim claim) {
   const uint64_t more = less(whole_units(bytes), bytes_);
-  if (more > 0 && !account_->pool().try_take(*account_, more, eviction)) return false;
+  if (more > 0 && !account_->pool().try_take(*account_, more, claim)) return false;
   bytes_ += more;
   return true;
 }
@@ -91,10 +94,10 @@ DeviceInfo MemoryPool::info() const {
   return info_;
 }
 
-Account& MemoryPool::account(const std::string& name, uint64_t quota) {
+Account& MemoryPool::account(const std::string& name, std::optional<uint64_t> quota) {
   const std::lock_guard lock(mutex_);
   Account& account = accounts_.try_emplace(name, *this, name).first->second;
-  account.quota_ = quota;
+  if (quota) account.quota_ = *quota;
   return account;
 }
 
@@ -145,11 +148,10 @@ MemoryPool::Room MemoryPool::room_for(const Account& account, Look look) const {
   return room;
 }
 
-bool MemoryPool::try_take(Account& account, uint64_t bytes, Eviction eviction) {
-  for (;;) {
+bool MemoryPool::try_take(Account& account, uint64_t bytes, Claim claim) {
+  for (Look look = Look::for_newcomer;;) {
     std::unique_lock lock(mutex_);
-    const Room room =
-        room_for(account, eviction == Eviction::none ? Look::for_newcomer : Look::for_need);
+    const Room room = room_for(account, look);
     const uint64_t shared = std::min(room.in_limit, room.on_device);
     if (bytes <= std::min(room.in_quota, shared)) {
       account.used_ += bytes;
@@ -158,10 +160,18 @@ bool MemoryPool::try_take(Account& account, uint64_t bytes, Eviction eviction) {
     }
     const bool hopeless = bytes > limit_ || (account.quota_ != 0 && bytes > account.quota_);
     lock.unlock();
-    if (hopeless || eviction == Eviction::none) return false;
+    if (hopeless || claim == Claim::spare || look == Look::for_need) return false;
     const bool over_quota = bytes > room.in_quota;
-    if (!reclaim_(over_quota ? &account : nullptr, bytes - (over_quota ? room.in_quota : shared)))
-      return false;
+    if (reclaim_(over_quota ? &account : nullptr, bytes - (over_quota ? room.in_quota : shared)))
+      continue;
+    if (claim != Claim::need) return false;
+    look = Look::for_need;
+  }
+}
+
+void MemoryPool::clear_space_for(uint64_t bytes) {
+  for (uint64_t free = 0; (free = device_->free_bytes()) < bytes + kLeftToTheDriver;) {
+    if (!reclaim_(nullptr, bytes + kLeftToTheDriver - free)) return;
   }
 }
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <optional>
 
 #include "runtime/engine_status.h"
 
@@ -15,8 +16,13 @@ namespace outboard {
 class Account;
 class MemoryPool;
 
-/// Whether idle weights and absent clients may be moved off the device for a reservation.
-enum class Eviction : uint8_t { allowed, none };
+/// How hard a reservation is pressed. The device's last bytes are kept for clients that are
+/// running.
+enum class Claim : uint8_t {
+  spare,     ///< Takes only what is free.
+  newcomer,  ///< Also moves idle weights and absent clients off the device.
+  need,      ///< And then takes the last bytes.
+};
 
 /// A share of an account's quota and of the device, given back on destruction. Its size is in whole
 /// units of kMemoryAlignment. One thread at a time.
@@ -24,7 +30,7 @@ class Reservation {
  public:
   explicit Reservation(Account& account) : account_(&account) {}
   /// Throws out_of_memory with the figures.
-  Reservation(Account& account, uint64_t bytes);
+  Reservation(Account& account, uint64_t bytes, Claim claim = Claim::newcomer);
   Reservation(Reservation&& other) noexcept;
   Reservation& operator=(Reservation&& other) noexcept;
   ~Reservation() { shrink_to(0); }
@@ -32,8 +38,8 @@ class Reservation {
   Account& account() const { return *account_; }
   uint64_t bytes() const { return bytes_; }
   /// Throws out_of_memory with the figures. Never shrinks.
-  void grow_to(uint64_t bytes);
-  bool try_grow_to(uint64_t bytes, Eviction eviction = Eviction::allowed);
+  void grow_to(uint64_t bytes, Claim claim = Claim::newcomer);
+  bool try_grow_to(uint64_t bytes, Claim claim = Claim::newcomer);
   /// Never grows.
   void shrink_to(uint64_t bytes);
   /// Hands over all that lies beyond `kept`, but at most `bytes`.
@@ -80,13 +86,17 @@ class MemoryPool {
   Device& device() const { return *device_; }
   DeviceInfo info() const;
 
-  Account& account(const std::string& name, uint64_t quota);
+  /// Without a quota, it keeps the one that it has.
+  Account& account(const std::string& name, std::optional<uint64_t> quota = {});
   /// With the figures that the pool knows.
   std::vector<AccountStatus> accounts() const;
   uint64_t used() const;
 
   /// Memory whose address is congruent to `offset` modulo kMemoryAlignment. Reserve it first.
   Memory allocate(uint64_t offset, uint64_t bytes);
+
+  /// Moves others aside, if it can, for a copy that lasts a moment and is charged to nobody.
+  void clear_space_for(uint64_t bytes);
 
   /// What the account could reserve if `own` bytes of its reservations and `others` bytes of other
   /// accounts' were given back. `ask_device` also looks at what other programs have left.
@@ -102,11 +112,10 @@ class MemoryPool {
     uint64_t on_device;
   };
 
-  /// The device's last bytes are kept from newcomers, for the needs of clients that are running.
   enum class Look : uint8_t { at_limits, for_newcomer, for_need };
 
   Room room_for(const Account& account, Look look) const;
-  bool try_take(Account& account, uint64_t bytes, Eviction eviction);
+  bool try_take(Account& account, uint64_t bytes, Claim claim);
 
   void give_back(Account& account, uint64_t bytes);
 

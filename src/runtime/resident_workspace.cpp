@@ -48,9 +48,10 @@ void ResidentWorkspace::restore(const WorkspaceImage& image) {
   for (const auto& [id, valid] : image.plans) plans_[id].valid = valid;
   if (image.upload) {
     const auto& [whole, hasher, done] = *image.upload;
-    upload_ = {whole, hasher, done.size, checked(whole).allocate_weight(whole.offset, whole.bytes)};
+    upload_ =
+        Upload{whole, hasher, done.size, checked(whole).allocate_weight(whole.offset, whole.bytes)};
     std::span rest = done.span();
-    stream_->upload(upload_->memory.get(), done.size, source_of(rest));
+    stream_->upload(upload_->arrival.memory.get(), done.size, source_of(rest));
   }
   stream_->synchronize();
 }
@@ -65,7 +66,7 @@ WorkspaceImage ResidentWorkspace::save() {
   for (const auto& [id, prepared] : plans_) image.plans[id] = prepared.valid;
   if (upload_ && upload_->done > 0) {
     const auto produce = [&](const ByteSink& sink) {
-      stream_->download(upload_->memory.get(), upload_->done, sink);
+      stream_->download(upload_->arrival.memory.get(), upload_->done, sink);
     };
     image.upload = {upload_->whole, upload_->hasher, commons_.host.keep(upload_->done, produce)};
   }
@@ -74,6 +75,7 @@ WorkspaceImage ResidentWorkspace::save() {
 
 uint64_t ResidentWorkspace::reserved_bytes() const {
   uint64_t bytes = scratch_.reservation.bytes() + work_.reservation.bytes();
+  if (upload_) bytes += upload_->arrival.excess.bytes();
   for (const auto& [id, buffer] : buffers_) bytes += buffer.reserved_bytes();
   return bytes;
 }
@@ -143,22 +145,23 @@ void ResidentWorkspace::write_weight_part(Region whole, uint64_t done, uint64_t 
   if (bytes == 0) return;
   if (done == 0) {
     abandon_weight();
-    upload_ = {.whole = whole, .memory = buffer.allocate_weight(whole.offset, whole.bytes)};
+    upload_ = Upload{whole, {}, 0, buffer.allocate_weight(whole.offset, whole.bytes)};
   }
   require(upload_ && upload_->done == done && upload_->whole.buffer == whole.buffer &&
               upload_->whole.offset == whole.offset && upload_->whole.bytes == whole.bytes,
           "the parts of a weight came out of order");
   const bool named = gets_name(whole);
   Hasher sequel = upload_->hasher.sequel();
-  stream_->upload(upload_->memory.get() + done, bytes, [&](std::span<std::byte> piece) {
+  stream_->upload(upload_->arrival.memory.get() + done, bytes, [&](std::span<std::byte> piece) {
     source(piece);
     if (named) sequel.append(piece, &commons_.weights.threads());
   });
   upload_->hasher.join(sequel);
   upload_->done += bytes;
   if (upload_->done < whole.bytes) return;
+  upload_->arrival.excess.shrink_to(0);
   try {
-    buffer.adopt_weight(whole.offset, whole.bytes, upload_->memory,
+    buffer.adopt_weight(whole.offset, whole.bytes, upload_->arrival.memory,
                         named ? std::optional(upload_->hasher.digest()) : std::nullopt);
   } catch (...) {
     abandon_weight();

@@ -83,7 +83,7 @@ class ResidentWorkspace {
     Region whole;
     Hasher hasher;
     uint64_t done = 0;
-    Memory memory;
+    Buffer::Arrival arrival;
   };
 
   void restore(const WorkspaceImage& image);

@@ -70,7 +70,8 @@ void ResidentWorkspace::grow(Arena& arena, uint64_t bytes) {
   if (bytes > arena.reservation.bytes()) {
     // A little extra, or a growing context would move the arena with every new plan.
     const uint64_t roomy = bytes + std::min(bytes, UINT64_MAX - bytes) / 8;
-    if (!arena.reservation.try_grow_to(roomy, Eviction::none)) arena.reservation.grow_to(bytes);
+    if (!arena.reservation.try_grow_to(roomy, Claim::spare))
+      arena.reservation.grow_to(bytes, Claim::need);
   }
   stream_->synchronize();
   arena.memory.reset();

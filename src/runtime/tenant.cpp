@@ -1,5 +1,6 @@
 #include "runtime/tenant.h"
 
+#include <set>
 #include <shared_mutex>
 #include <utility>
 
@@ -40,7 +41,7 @@ Tenant::~Tenant() {
 }
 
 void Tenant::call(const OnDevice& on_device, const OnImage& on_image) {
-  for (;; await_device()) {
+  for (DeviceState seen{};; await_device(seen)) {
     const Visit visit(*this);
     core_.require_healthy();
     if (discarded_) {
@@ -49,7 +50,8 @@ void Tenant::call(const OnDevice& on_device, const OnImage& on_image) {
            "and the host had no room for it");
     }
     if (!resident_ && on_image) return on_image(image_);
-    if (core_.state() != DeviceState::active) continue;
+    seen = core_.state();
+    if (seen != DeviceState::active) continue;
     try {
       if (resident_ || try_move_in()) return on_device(*resident_);
     } catch (const Error& error) {
@@ -62,6 +64,7 @@ void Tenant::call(const OnDevice& on_device, const OnImage& on_image) {
 // A newcomer is refused. A client with state to lose waits for room instead.
 bool Tenant::try_move_in() {
   try {
+    require_room();
     move_in();
   } catch (const Error& error) {
     if (error.code() != ErrorCode::out_of_memory || !holds_buffers_on_host()) throw;
@@ -73,7 +76,30 @@ bool Tenant::try_move_in() {
   return true;
 }
 
-void Tenant::await_device() {
+// A try that cannot succeed would evict others' weights, twice a second.
+void Tenant::require_room() {
+  uint64_t needed = image_.scratch_bytes + image_.work_bytes;
+  std::set<const Blob*> counted;
+  for (const auto& [id, buffer] : image_.buffers) {
+    needed += buffer.reserved_bytes;
+    for (const BufferImage::Piece& piece : buffer.pieces) {
+      if (piece.blob && counted.insert(piece.blob.get()).second) needed += piece.blob->name.bytes;
+    }
+  }
+  const uint64_t free = needed > 0 ? core_.memory(account_, nullptr).free_bytes : 0;
+  if (needed > free) core_.pool().refuse(account_, needed, free);
+}
+
+uint64_t Tenant::host_bytes() const {
+  uint64_t bytes = 0;
+  for (const auto& [id, buffer] : image_.buffers) {
+    for (const BufferImage::Piece& piece : buffer.pieces)
+      bytes += piece.blob ? piece.blob->copies().host.size : piece.bytes.size;
+  }
+  return bytes;
+}
+
+void Tenant::await_device(DeviceState seen) {
   using namespace std::chrono_literals;
   const auto require_wanted = [this] {
     if (interrupted_ || core_.is_stopping())
@@ -88,7 +114,7 @@ void Tenant::await_device() {
     if (!holds_buffers_on_host()) throw Error(ErrorCode::out_of_memory, error.what());
     note_trouble(error.what());
   }
-  core_.await_change(500ms);
+  core_.await_change(seen, 500ms);
   require_wanted();
 }
 
@@ -99,14 +125,9 @@ void Tenant::note_trouble(std::string trouble) {
 }
 
 void Tenant::set_absent(bool absent) {
-  {
-    const std::lock_guard lock(notes_mutex_);
-    if (absent == absent_since_.has_value()) return;
-    absent_since_ = absent ? std::optional(Clock::now()) : std::nullopt;
-    // Or a client that was killed while loading would bar eviction for a day.
-    if (!absent || !std::exchange(listing_.lock, std::nullopt)) return;
-  }
-  core_.resume_saving();
+  const std::lock_guard lock(notes_mutex_);
+  if (absent == absent_since_.has_value()) return;
+  absent_since_ = absent ? std::optional(Clock::now()) : std::nullopt;
 }
 
 std::optional<Tenant::Clock::time_point> Tenant::absent_since() const {
@@ -118,7 +139,6 @@ void Tenant::keep(WeightStore::Listing listing) {
   {
     const std::lock_guard lock(notes_mutex_);
     std::swap(listing_, listing);
-    if (absent_since_) listing_.lock.reset();
   }
   if (std::exchange(listing.lock, std::nullopt)) core_.resume_saving();
 }
@@ -126,6 +146,11 @@ void Tenant::keep(WeightStore::Listing listing) {
 bool Tenant::withdraw_offer() {
   const std::lock_guard lock(notes_mutex_);
   return !std::exchange(listing_.blobs, {}).empty();
+}
+
+bool Tenant::unlock_listing() {
+  const std::lock_guard lock(notes_mutex_);
+  return std::exchange(listing_.lock, std::nullopt).has_value();
 }
 
 void Tenant::interrupt() {

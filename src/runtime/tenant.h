@@ -43,6 +43,8 @@ class Tenant {
   void keep(WeightStore::Listing listing);
   /// Stops keeping those of them that are in memory. False if there were none.
   bool withdraw_offer();
+  /// The same for those on the disk.
+  bool unlock_listing();
   void interrupt();
   std::string waiting_reason() const;
   bool is_on_device() const { return on_device_; }
@@ -55,6 +57,7 @@ class Tenant {
   /// Null while the state is off the device.
   ResidentWorkspace* resident() const { return resident_.get(); }
   bool holds_buffers_on_host() const { return !image_.buffers.empty(); }
+  uint64_t host_bytes() const;
   /// The image is kept, so that `undo_move_in` cannot fail, until `settle_in`.
   void move_in();
   void undo_move_in();
@@ -66,7 +69,8 @@ class Tenant {
   class Visit;
 
   bool try_move_in();
-  void await_device();
+  void require_room();
+  void await_device(DeviceState seen);
   void note_trouble(std::string trouble);
 
   EngineCore& core_;

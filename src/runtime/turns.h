@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
@@ -14,10 +13,13 @@ namespace outboard {
 /// for as long again while others keep coming. So tokens get about half the time beside a prompt.
 class Turns {
  public:
+  using Clock = std::chrono::steady_clock;
+
   /// One workspace's place. For one thread at a time; it must not outlive its stream.
   class Seat {
    public:
-    Seat(Turns& turns, Stream& stream, Priority priority);
+    Seat(Turns& turns, Stream& stream, Priority priority)
+        : turns_(turns), stream_(stream), urgent_(priority == Priority::high) {}
     ~Seat();
     Seat(const Seat&) = delete;
     Seat& operator=(const Seat&) = delete;
@@ -25,13 +27,16 @@ class Turns {
     void run(Program& program, std::byte* work);
 
    private:
+    Clock::duration time_owed();
     void mark_now_and_then();
 
     Turns& turns_;
     Stream& stream_;
     const bool urgent_;
-    std::shared_ptr<Event> end_of_last_;
-    std::chrono::steady_clock::time_point start_of_last_;
+    // Of the last graph, if there were others about.
+    std::unique_ptr<Event> start_;
+    std::shared_ptr<Event> end_;
+    Clock::time_point launched_;
     std::unique_ptr<Event> mark_;
     uint64_t unmarked_runs_ = 0;
   };
@@ -39,21 +44,24 @@ class Turns {
  private:
   class Turn;
 
+  /// Returns whether another seat has run lately.
+  bool arrive(const Seat& seat);
   /// Waits for those in line, and for their work on the device.
   void take();
   void pass_on();
-  bool is_shared() const { return seats_ > 1; }
   bool is_wanted();
-  bool has_served_since(const Event* end_of_turn);
-  /// Whether someone gets in line within the time that a client needs between two tokens.
-  bool await_taker();
+  /// Whether someone gets in line by the time that another seat is expected, and before `end`.
+  bool await_taker(const Seat& waiter, Clock::time_point end);
 
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::atomic<size_t> seats_{0};
   uint64_t tickets_ = 0;
   uint64_t serving_ = 0;
   std::shared_ptr<Event> end_of_last_;
+  const Seat* last_to_arrive_ = nullptr;
+  Clock::time_point shared_until_;
+  const Seat* last_to_run_ = nullptr;
+  Clock::time_point expected_again_;
 };
 
 }  // namespace outboard

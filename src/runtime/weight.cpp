@@ -44,7 +44,7 @@ std::byte* Weight::plain(Stream& stream) {
   std::unique_lock lock(mutex_);
   if (!plain_) {
     lock.unlock();
-    Reservation second_copy(account_, bytes_);
+    Reservation second_copy(account_, bytes_, Claim::need);
     Memory plain = borrow_plain(stream);
     stream.synchronize();
     lock.lock();
@@ -67,12 +67,7 @@ Memory Weight::borrow_plain(Stream& stream) const {
 
 void Weight::download(Stream& stream, const ByteSink& sink) const {
   const Memory plain = borrow_plain(stream);
-  try {
-    stream.download(plain.get(), bytes_, sink);
-  } catch (...) {
-    stream.synchronize();
-    throw;
-  }
+  finish_after(stream, [&] { stream.download(plain.get(), bytes_, sink); });
 }
 
 bool Weight::pack(Stream& stream, const Layout& layout) {
@@ -83,10 +78,12 @@ bool Weight::pack(Stream& stream, const Layout& layout) {
   if (packed_bytes == 0 || packed_.size() == kMaxPackedCopies) return false;
   const bool replaces_plain = packed_.empty() && !plain_in_use_;
   Reservation more(account_);
-  if (!more.try_grow_to(packed_bytes - std::min(packed_bytes, replaces_plain ? bytes_ : 0))) {
+  if (!more.try_grow_to(packed_bytes - std::min(packed_bytes, replaces_plain ? bytes_ : 0),
+                        Claim::need)) {
     log::warn("no memory to repack {}: products with it will be slow", to_string(layout));
     return false;
   }
+  pool.clear_space_for(packed_bytes + (packed_.empty() ? 0 : bytes_));
   Memory memory = pool.allocate(0, packed_bytes);
   const Memory plain = borrow_plain(stream);
   stream.pack(memory.get(), plain.get(), layout);

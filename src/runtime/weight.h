@@ -10,6 +10,18 @@ namespace outboard {
 
 struct Blob;
 
+/// Waits for the work that `action` queues even if it throws, since that uses memory about to go.
+template <typename Action>
+void finish_after(Stream& stream, const Action& action) {
+  try {
+    action();
+  } catch (...) {
+    stream.synchronize();
+    throw;
+  }
+  stream.synchronize();
+}
+
 /// One tensor's immutable bytes on a device: as they came, repacked for the matmul kernels, or
 /// both. Safe to use from many threads and streams.
 ///

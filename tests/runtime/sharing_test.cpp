@@ -23,6 +23,23 @@ TEST_F(Sharing, ASecondClientOfAModelLoadsWhereASecondCopyWouldNotFit) {
   EXPECT_EQ(first->step(), first_step(1));
 }
 
+TEST_F(Sharing, OthersWeightsBuyNoCacheForAnotherModel) {
+  options.memory_limit = kRoomForOne + ToyClient::kModelBytes;
+  start();
+  const auto first = load(1);
+  const auto second = load(2);
+  EXPECT_TRUE(refuses([&] { second->workspace.allocate(ToyClient::kModelBytes); }, "", kNoMemory));
+}
+
+TEST_F(Sharing, AnUnfinishedWeightCountsAgainstTheQuota) {
+  quota = kRoomForOne;
+  start();
+  const auto client = load(1);
+  const Region all{client->weights, 0, ToyClient::kModelBytes};
+  const auto overwrite = [&] { client->workspace.write_weight_part(all, 0, 1, [](auto) {}); };
+  EXPECT_TRUE(refuses(overwrite, "quota", kNoMemory));
+}
+
 TEST_F(Sharing, ClientsThatUploadAtOnceEndWithOneCopy) {
   start();
   std::vector<std::future<std::unique_ptr<ToyClient>>> loading(8);
@@ -115,8 +132,10 @@ TEST_F(Sharing, AnAbsentClientMovesAsideAndWaitsForRoomWhenItReturns) {
 
 TEST_F(Sharing, ClientsThatNeverReturnBlockNobody) {
   options.memory_limit = kRoomForOne;
-  options.host_memory_limit = 2 * kRoomForOne;
+  options.host_memory_limit = 3 * kRoomForOne;
   start();
+  const auto laptop = load(11, "bob");
+  laptop->workspace.set_absent(true);
   std::vector<std::unique_ptr<ToyClient>> ghosts;
   for (uint64_t model = 1; model <= 10; ++model) {
     ghosts.emplace_back(load(model))->workspace.set_absent(true);
@@ -126,6 +145,7 @@ TEST_F(Sharing, ClientsThatNeverReturnBlockNobody) {
   EXPECT_TRUE(refuses([&] { ghosts[0]->step(); }, "discarded", ErrorCode::link_failure));
   ghosts[8]->workspace.set_absent(false);
   EXPECT_EQ(ghosts[8]->step(), first_step(9));
+  EXPECT_FALSE(laptop->workspace.is_discarded());
 }
 
 // Counted in tokens, not in time: how many are made while one long graph runs.

@@ -150,6 +150,7 @@ TEST_F(WeightCache, AnotherServerEvictsNothingThatAReleasedClientNeeds) {
 
 TEST_F(WeightCache, KeepsWhatItListedUntilTheLoadIsOver) {
   options.cache_limit = ToyClient::kModelBytes * 9 / 8;
+  options.listing_grace = std::chrono::milliseconds(50);
   start();
   fill_and_seal(1);
   start();

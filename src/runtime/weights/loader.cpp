@@ -9,7 +9,10 @@ namespace {
 
 constexpr uint64_t kSegmentBytes = 64 * Hasher::kLeafBytes;
 constexpr uint64_t kStepBytes = 4 * Hasher::kLeafBytes;  // Hashed while it is in the core's cache.
+constexpr uint64_t kBatchBytes = uint64_t{512} << 20;    // Between two, others get the threads.
 constexpr int kMaxThreads = 16;
+
+bool is_loaded(const std::shared_ptr<Weight>& weight) { return weight->is_loaded(); }
 
 /// A part of a weight, for one thread.
 struct Segment {
@@ -83,14 +86,23 @@ bool WeightLoader::verify(const File& file, const WeightName& name) {
   return add_up_to(segments, name);
 }
 
-std::vector<std::shared_ptr<Weight>> WeightLoader::load(
-    std::vector<std::shared_ptr<Weight>> weights) {
-  const std::lock_guard lock(load_mutex_);
-  std::erase_if(weights, [](const auto& weight) { return weight->is_loaded(); });
+WeightLoader::Weights WeightLoader::load(Weights weights) {
+  std::erase_if(weights, is_loaded);
   std::ranges::sort(weights);
   weights.erase(std::unique(weights.begin(), weights.end()), weights.end());
-  if (weights.empty()) return {};
+  Weights damaged;
+  for (auto next = weights.begin(); next != weights.end();) {
+    Weights batch;
+    for (uint64_t bytes = 0; next != weights.end() && bytes < kBatchBytes; ++next)
+      bytes += batch.emplace_back(*next)->bytes();
+    load_batch(std::move(batch), damaged);
+  }
+  return damaged;
+}
 
+void WeightLoader::load_batch(Weights weights, Weights& damaged) {
+  const std::lock_guard lock(load_mutex_);
+  std::erase_if(weights, is_loaded);  // By another workspace, meanwhile.
   struct Job {
     Blob::Copies from;
     Memory to;
@@ -127,7 +139,6 @@ std::vector<std::shared_ptr<Weight>> WeightLoader::load(
   }
   if (failure) std::rethrow_exception(failure);
 
-  std::vector<std::shared_ptr<Weight>> damaged;
   for (size_t i = 0; i < jobs.size(); ++i) {
     const auto own = std::span(segments).subspan(jobs[i].first_segment, jobs[i].segments);
     if (jobs[i].from.host.data || add_up_to(own, weights[i]->blob()->name)) {
@@ -136,7 +147,6 @@ std::vector<std::shared_ptr<Weight>> WeightLoader::load(
       damaged.push_back(weights[i]);
     }
   }
-  return damaged;
 }
 
 }  // namespace outboard

@@ -10,6 +10,8 @@ namespace outboard {
 /// Safe to use from many threads.
 class WeightLoader {
  public:
+  using Weights = std::vector<std::shared_ptr<Weight>>;
+
   explicit WeightLoader(MemoryPool& pool) : pool_(pool) {}
 
   /// Started at first use.
@@ -18,11 +20,13 @@ class WeightLoader {
 
   /// Puts these named weights on the device, unless they are there. Returns those that stay
   /// unloaded because no copy holds their bytes any more.
-  std::vector<std::shared_ptr<Weight>> load(std::vector<std::shared_ptr<Weight>> weights);
+  Weights load(Weights weights);
   /// Before the device goes.
   void close_streams() { streams_.clear(); }
 
  private:
+  void load_batch(Weights weights, Weights& damaged);
+
   MemoryPool& pool_;
   std::once_flag started_;
   std::unique_ptr<ThreadPool> threads_;

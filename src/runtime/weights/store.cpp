@@ -93,7 +93,7 @@ void WeightStore::load(std::vector<std::shared_ptr<Weight>> weights) {
   }
 }
 
-bool WeightStore::evict(const Account* account, uint64_t bytes) {
+WeightStore::Eviction WeightStore::evict(const Account* account, uint64_t bytes) {
   const std::lock_guard saving(save_mutex_);
   std::vector<std::pair<uint64_t, Key>> idle;
   std::unique_lock lock(mutex_);
@@ -103,11 +103,14 @@ bool WeightStore::evict(const Account* account, uint64_t bytes) {
   }
   lock.unlock();
   std::ranges::sort(idle);
-  uint64_t freed = 0;
-  for (auto next = idle.begin(); next != idle.end() && freed < bytes; ++next) {
+  Eviction outcome;
+  for (auto next = idle.begin(); next != idle.end() && outcome.freed_bytes < bytes; ++next) {
     const std::shared_ptr<Weight> weight = find_weight(next->second);
     try {
       secure(*weight);
+    } catch (const HostIsFull&) {
+      outcome.host_is_full = true;
+      continue;
     } catch (const Error& error) {
       if (error.code() != ErrorCode::out_of_memory) throw;
       continue;
@@ -116,9 +119,9 @@ bool WeightStore::evict(const Account* account, uint64_t bytes) {
     // Someone may have bound or listed it meanwhile.
     if (weight.use_count() > 2 || is_at_risk(*weight)) continue;
     entries_.at(next->second).weight.reset();
-    freed += weight->reserved_bytes();
+    outcome.freed_bytes += weight->reserved_bytes();
   }
-  return freed > 0;
+  return outcome;
 }
 
 void WeightStore::secure_all() {
@@ -167,14 +170,6 @@ void WeightStore::retry_saving() {
   refused_.clear();
 }
 
-bool WeightStore::has_idle(const Account* account) const {
-  const std::lock_guard lock(mutex_);
-  return std::ranges::any_of(entries_, [&](const auto& item) {
-    return item.second.weight.use_count() == 1 &&
-           (account == nullptr || item.first.first == account);
-  });
-}
-
 WeightStore::Spare WeightStore::spare(const Account& account, const WeightUses& mine,
                                       const WeightUses& absent) const {
   const std::lock_guard lock(mutex_);
@@ -184,11 +179,9 @@ WeightStore::Spare WeightStore::spare(const Account& account, const WeightUses& 
     if (weight == nullptr || mine.contains(weight)) continue;
     const auto found = absent.find(weight);
     const long passing = (found != absent.end() ? found->second : 0) + long{weight == being_saved_};
-    if (key.first == &account) {
-      spare.own += weight->reserved_bytes();
-    } else if (entry.weight.use_count() <= 1 + passing) {
-      spare.others += weight->reserved_bytes();
-    }
+    const bool own = key.first == &account;
+    if ((own && mine.empty()) || entry.weight.use_count() <= 1 + passing)
+      (own ? spare.own : spare.others) += weight->reserved_bytes();
   }
   return spare;
 }

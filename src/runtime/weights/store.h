@@ -44,10 +44,14 @@ class WeightStore {
   /// A weight whose stored copy is damaged stays unloaded, and throws when it is used.
   void load(std::vector<std::shared_ptr<Weight>> weights);
 
+  struct Eviction {
+    uint64_t freed_bytes = 0;
+    bool host_is_full = false;  ///< And so a weight that is needed has stayed.
+  };
   /// Takes idle weights off the device, the least recently bound first, of one account or with null
-  /// of any. False if none could go.
-  bool evict(const Account* account, uint64_t bytes);
-  bool has_idle(const Account* account) const;
+  /// of any.
+  Eviction evict(const Account* account, uint64_t bytes);
+
   /// Makes sure that each weight that is needed has a copy off the device. Throws out_of_memory.
   void secure_all();
   /// After `secure_all`, when no workspace is on the device.
@@ -62,8 +66,8 @@ class WeightStore {
 
   bool seal_one() { return disk_ && disk_->seal_one(); }
 
-  /// What would be given back if the workspaces with `absent` uses left: all of the account's
-  /// weights but those in `mine`, and other accounts' that would then be idle.
+  /// The weights that would be idle if the workspaces with `absent` uses left: the account's own,
+  /// and others'. While `mine` is empty, all of its own count.
   struct Spare {
     uint64_t own = 0;
     uint64_t others = 0;
