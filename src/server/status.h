@@ -29,7 +29,7 @@ struct ClientStatus {
   double graphs_per_second = 0;
   double received_bytes_per_second = 0;
   double sent_bytes_per_second = 0;
-  double round_trip_seconds = 0;  ///< TCP's estimate; 0 while absent.
+  double round_trip_seconds = 0;  ///< The shortest of late; 0 while absent.
   uint64_t resumptions = 0;
 };
 

@@ -111,10 +111,12 @@ class TcpStream final : public TcpConnection {
   void interrupt() noexcept override { ::shutdown(socket_.native_handle(), SHUT_RDWR); }
 
   double round_trip_seconds() override {
-    tcp_info info{};
+    // The kernel's tcp_info is longer than libc's, and has tcpi_min_rtt in this word.
+    constexpr size_t kShortest = 37;
+    std::array<uint32_t, kShortest + 1> info{};
     socklen_t bytes = sizeof info;
-    getsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_INFO, &info, &bytes);
-    return info.tcpi_rtt / 1e6;
+    getsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_INFO, info.data(), &bytes);
+    return info[kShortest] / 1e6;
   }
 
  private:

@@ -17,7 +17,8 @@ bool is_loopback(const Address& address);
 /// stopped answering, whether or not anything is being sent.
 class TcpConnection : public ByteStream {
  public:
-  /// The kernel's estimate. Safe from any thread.
+  /// The shortest of the last minutes, since the mean includes delayed acknowledgements. Safe from
+  /// any thread.
   virtual double round_trip_seconds() = 0;
 };
 
