@@ -40,6 +40,7 @@ test-build:
 
 test: test-build
 	@scripts/get_models.sh
+	@scripts/install_packages.sh browser || echo "Without Chromium, the status page's tests skip"
 	$(CTEST) --preset test --output-junit $(word 1,$(REPORTS))
 	$(PYTHON) -m pytest --junitxml $(word 2,$(REPORTS))
 

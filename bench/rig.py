@@ -151,6 +151,7 @@ class Rig:
         device = "cpu" if variant == "cpu" else self._args.device
         if side == OURS:
             command = [self.outboard, "serve", "--listen", address, "--device", device]
+            command.append("--no-cache")  # Every load is cold, as the peer's is.
             environment = {PORTABLE: "1"} if variant == "portable" else {}
             server = stack.enter_context(running(command, environment, self._args.timeout))
         elif device == "cpu":

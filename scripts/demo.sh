@@ -23,7 +23,7 @@ fi
 
 logs=$(mktemp -d)
 say "outboard serve"
-"$outboard" serve --listen 127.0.0.1:0 >"$logs/server" 2>&1 &
+"$outboard" serve --listen 127.0.0.1:0 --no-cache >"$logs/server" 2>&1 &
 server=$!
 trap 'kill $server 2>/dev/null || true; wait; rm -rf "$logs"' EXIT
 address=

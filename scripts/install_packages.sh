@@ -1,15 +1,16 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for a purpose.
 #
-#   install_packages.sh [build] [python] [test] [lint] [fuzz] [hip]
+#   install_packages.sh [build] [python] [test] [browser] [lint] [hip]
 source "$(dirname "$0")/common.sh"
 
 declare -A packages=(
   [build]="g++ cmake ninja-build libfmt-dev libspdlog-dev libasio-dev libflatbuffers-dev
-           flatbuffers-compiler libcli11-dev nlohmann-json3-dev libhwy-dev libcpp-httplib-dev
-           pkg-config libssl-dev zlib1g-dev libbrotli-dev"
+           flatbuffers-compiler libcli11-dev nlohmann-json3-dev libhwy-dev
+           libssl-dev"
   [python]="python3 python3-venv ca-certificates"
-  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev"
+  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev iproute2"
+  [browser]="chromium"
   [lint]="clang-format-19 clang-tidy-19 git"
   [fuzz]="clang-19 libclang-rt-19-dev"
   [hip]="hipcc libamdhip64-dev rocm-device-libs clang-19 lld-19 clang-tools-19 llvm-19"

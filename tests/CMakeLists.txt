@@ -9,7 +9,9 @@ function(outboard_test name)
   target_link_libraries(${name}_test PRIVATE ${TEST_USES} GTest::gtest_main)
   # Tests spend their time in the libraries, and compile twice as fast unoptimised.
   target_compile_options(${name}_test PRIVATE -O0)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 300)
+  # The user's own tokens must play no part.
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST
+    PROPERTIES TIMEOUT 300 ENVIRONMENT XDG_CONFIG_HOME=${PROJECT_BINARY_DIR}/no-config)
 endfunction()
 
 foreach(folder support base tensor graph plan device runtime wire client server ggml_plugin cli fuzz)

@@ -3,13 +3,14 @@ find_package(nlohmann_json REQUIRED)
 
 outboard_layer(cli
   SOURCES
-    bench.cpp device_check.cpp devices.cpp matmul_arguments.cpp matmul_server.cpp run.cpp
-    serve.cpp
+    bench.cpp device_check.cpp devices.cpp engine_arguments.cpp handover.cpp link_arguments.cpp
+    matmul_arguments.cpp matmul_server.cpp numbers.cpp owner_step.cpp pair.cpp run.cpp serve.cpp
+    server_tokens.cpp status.cpp table.cpp token.cpp
   USES outboard_check outboard_client outboard_http_server outboard_matmul_server outboard_server)
 target_link_libraries(outboard_cli PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(outboard main.cpp)
 target_link_libraries(outboard PRIVATE outboard_cli CLI11::CLI11)
 # These only parse options and print reports, and their headers take long to optimise.
-set_source_files_properties(main.cpp bench.cpp device_check.cpp devices.cpp
+set_source_files_properties(main.cpp bench.cpp device_check.cpp devices.cpp status.cpp token.cpp
   PROPERTIES COMPILE_OPTIONS -O0)

@@ -5,6 +5,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/link_arguments.h"
 #include "client/forecast.h"
 #include "client/open_workspace.h"
 #include "device/local_devices.h"
@@ -118,16 +119,18 @@ void print_words(const Report& report) {
 class Bench final : public Command {
  public:
   Usage usage() override {
-    return {"bench",
-            "Measure a device and the link to it, and say what to expect of a model",
-            "outboard bench --device 127.0.0.1:8099 --model-size 4.6G",
-            {{"device", "DEVICE", "auto, cpu, gpu, gpu:N or HOST[:PORT]", &device_},
-             {"model-size", "SIZE", "The size of the model's file", &model_size_},
-             {"vocabulary", "TOKENS", "The size of the model's vocabulary", &vocabulary_},
-             {"json", "", "Print the report as JSON", &json_}}};
+    return link_.added_to(
+        {"bench",
+         "Measure a device and the link to it, and say what to expect of a model",
+         "outboard bench --device 127.0.0.1:8099 --model-size 4.6G",
+         {{"device", "DEVICE", "auto, cpu, gpu, gpu:N or HOST[:PORT]", &device_},
+          {"model-size", "SIZE", "The size of the model's file", &model_size_},
+          {"vocabulary", "TOKENS", "The size of the model's vocabulary", &vocabulary_},
+          {"json", "", "Print the report as JSON", &json_}}});
   }
 
   int run() override {
+    link_.apply();
     const std::vector<std::string> devices = split_device_list(device_);
     require(devices.size() == 1, "bench measures one device at a time, not '{}'", device_);
     const Report report =
@@ -145,6 +148,7 @@ class Bench final : public Command {
   std::string model_size_ = "4.6G";
   std::string vocabulary_ = "128256";
   bool json_ = false;
+  LinkArguments link_;
 };
 
 }  // namespace

@@ -17,6 +17,7 @@ struct Option {
   std::string value_name;  ///< Empty for a flag.
   std::string help;
   std::variant<std::string*, bool*> target;  ///< Holds the default.
+  const char* variable = nullptr;            ///< In place of the usual one. Empty for none.
 };
 
 struct Usage {
@@ -40,6 +41,11 @@ class Command {
 
 std::unique_ptr<Command> serve_command();
 std::unique_ptr<Command> run_command();
+std::unique_ptr<Command> pair_command();
+std::unique_ptr<Command> token_command();
+std::unique_ptr<Command> status_command();
+std::unique_ptr<Command> release_command();
+std::unique_ptr<Command> acquire_command();
 std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> matmul_server_command();

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/device_check.h"
+#include "cli/link_arguments.h"
 #include "client/control.h"
 #include "client/open_workspace.h"
 #include "device/local_devices.h"
@@ -92,17 +93,19 @@ void print_table(const Report& report) {
 class Devices final : public Command {
  public:
   Usage usage() override {
-    return {"devices",
-            "List this machine's devices, and those of the servers named",
-            "outboard devices --device 127.0.0.1:8099",
-            {{"device", "HOST[:PORT][,...]",
-              "Servers to ask; with --check, the local devices to test", &servers_},
-             {"check", "", "Test the kernels against the reference, and print a report", &check_},
-             {"json", "", "Print the report as JSON", &json_}}};
+    return link_.added_to(
+        {"devices",
+         "List this machine's devices, and those of the servers named",
+         "outboard devices --device 127.0.0.1:8099",
+         {{"device", "HOST[:PORT][,...]", "Servers to ask; with --check, the local devices to test",
+           &servers_},
+          {"check", "", "Test the kernels against the reference, and print a report", &check_},
+          {"json", "", "Print the report as JSON", &json_}}});
   }
 
   int run() override {
     if (check_) return check_devices(servers_, json_) ? 0 : kExitFailure;
+    link_.apply();
     const Report report = survey(servers_);
     if (json_) {
       print_json(report);
@@ -118,6 +121,7 @@ class Devices final : public Command {
   std::string servers_;
   bool check_ = false;
   bool json_ = false;
+  LinkArguments link_;
 };
 
 }  // namespace

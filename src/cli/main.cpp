@@ -29,7 +29,7 @@ void add_option(CLI::App& parser, const std::string& name, const Option& option)
   } else {
     added = parser.add_flag(name, *std::get<bool*>(option.target), option.help);
   }
-  added->envname(variable_for(option.name));
+  added->envname(option.variable != nullptr ? option.variable : variable_for(option.name));
 }
 
 void add_command(CLI::App& app, const Usage& usage) {
@@ -40,15 +40,17 @@ void add_command(CLI::App& app, const Usage& usage) {
 }
 
 int dispatch(std::span<char*> arguments) {
-  const std::array commands = {serve_command(), run_command(), devices_command(), bench_command(),
+  const std::array commands = {serve_command(),        pair_command(),    run_command(),
+                               status_command(),       release_command(), acquire_command(),
+                               token_command(),        devices_command(), bench_command(),
                                matmul_server_command()};
   CLI::App app("Outboard lends a GPU to any machine.", "outboard");
   app.set_version_flag("--version", fmt::format("outboard {}", version()));
   app.require_subcommand(0, 1);
   for (const auto& command : commands) add_command(app, command->usage());
   app.footer(
-      "Example:\n  outboard serve\n"
-      "  outboard run --device 127.0.0.1:8099 -- llama-cli -m model.gguf");
+      "Example:\n  outboard serve --listen 0.0.0.0:8099\n  outboard pair gpu-box\n"
+      "  outboard run --device gpu-box -- llama-cli -m model.gguf");
 
   // What follows `--` is another program's, and must reach it untouched by the parser.
   const auto dashes = std::ranges::find(arguments, std::string_view("--"));

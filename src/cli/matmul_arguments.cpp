@@ -1,25 +1,13 @@
 #include "cli/matmul_arguments.h"
 
-#include <charconv>
-
 #include "base/log.h"
 #include "base/size.h"
 #include "base/text.h"
+#include "cli/numbers.h"
 #include "graph/validate.h"
 #include "wire/tcp.h"
 
 namespace outboard::cli {
-namespace {
-
-uint64_t parse_number(std::string_view text, std::string_view what, uint64_t least, uint64_t most) {
-  uint64_t number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  require(error == std::errc() && end == text.end() && number >= least && number <= most,
-          "{} is a whole number from {} to {}, not '{}'", what, least, most, text);
-  return number;
-}
-
-}  // namespace
 
 void MatmulArguments::add_options_to(Usage& usage) {
   usage.options.insert(

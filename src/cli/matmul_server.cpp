@@ -2,11 +2,11 @@
 
 #include "base/log.h"
 #include "cli/command.h"
+#include "cli/link_arguments.h"
 #include "cli/matmul_arguments.h"
 #include "cli/stop_signals.h"
 #include "client/open_workspace.h"
-#include "server/http/http_server.h"
-#include "server/http/metrics.h"
+#include "server/http/site.h"
 
 namespace outboard::cli {
 namespace {
@@ -24,7 +24,7 @@ class ServeMatmul final : public Command {
     usage.positionals = {
         {"port", "PORT", "8098 for rocm and 8097 for vulkan; 0 takes a free one", &port_},
         arguments_.cache_option()};
-    return usage;
+    return link_.added_to(std::move(usage));
   }
 
   int run() override {
@@ -33,14 +33,18 @@ class ServeMatmul final : public Command {
     matmul::Options options = arguments_.options();
     options.ports = {arguments_.port(dialect, port_)};
     require(device_.find(',') == std::string::npos, "cannot use '{}': name one device", device_);
+    link_.apply();
     StopSignals stop_signals;
 
     // Shows that the device works, and keeps it open while there is no client.
     const std::unique_ptr<Workspace> workspace = open_workspace(device_);
     const matmul::MatmulServer server([this] { return open_workspace(device_); }, options);
     std::optional<http::HttpServer> http_server;
-    if (!http_.empty())
-      http_server.emplace(http_, [&] { return http::metrics_of(server.report()); });
+    if (!http_.empty()) {
+      http_server.emplace(http::HttpOptions{http::parse_http_address(http_)},
+                          http::site_of(server));
+      log::info("metrics at {}/metrics", http_server->url());
+    }
     arguments_.announce(server, workspace->device());
 
     stop_signals.wait();
@@ -54,6 +58,7 @@ class ServeMatmul final : public Command {
   std::string port_;
   std::string http_;
   MatmulArguments arguments_{""};
+  LinkArguments link_;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 
 #include "base/paths.h"
 #include "cli/command.h"
+#include "cli/link_arguments.h"
 #include "client/control.h"
 #include "client/open_workspace.h"
 #include "device/local_devices.h"
@@ -42,18 +43,19 @@ std::filesystem::path find_plugin() {
 class Run final : public Command {
  public:
   Usage usage() override {
-    return {
-        "run",
-        "Run the llama.cpp command that follows -- on an Outboard device",
-        "outboard run --device 127.0.0.1:8099 -- llama-cli -m model.gguf",
-        {{"device", "DEVICE[,...]", "auto, cpu, gpu, gpu:N or HOST[:PORT]", &devices_},
-         {"logits", "MODE", "exact, or for a slow link f16 or top:K, such as top:256", &logits_}},
-        &command_};
+    return link_.added_to(
+        {"run",
+         "Run the llama.cpp command that follows -- on an Outboard device",
+         "outboard run --device gpu-box -- llama-cli -m model.gguf",
+         {{"device", "DEVICE[,...]", "auto, cpu, gpu, gpu:N or HOST[:PORT]", &devices_},
+          {"logits", "MODE", "exact, or for a slow link f16 or top:K, such as top:256", &logits_}},
+         &command_});
   }
 
   int run() override {
     require(!command_.empty(), "name the command to run after --, as in: {}", usage().example);
     parse_logit_precision(logits_);
+    link_.apply();
     const std::vector<std::string> devices = split_device_list(devices_);
     std::string device_list;
     std::string ggml_names;
@@ -67,6 +69,7 @@ class Run final : public Command {
     setenv("OUTBOARD_DEVICE", device_list.c_str(), /*replace=*/1);
     setenv("OUTBOARD_LOGITS", logits_.c_str(), /*replace=*/1);
     setenv("LLAMA_ARG_DEVICE", ggml_names.c_str(), /*replace=*/0);
+    setenv("OUTBOARD_EXIT_ON_FAILURE", "1", /*replace=*/0);
     become(command_);
   }
 
@@ -74,6 +77,7 @@ class Run final : public Command {
   std::string devices_ = "auto";
   std::string logits_ = "exact";
   std::vector<std::string> command_;
+  LinkArguments link_;
 };
 
 }  // namespace

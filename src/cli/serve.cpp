@@ -1,20 +1,43 @@
+#include <sys/resource.h>
+
+#include <atomic>
 #include <optional>
-#include <utility>
 
 #include "base/log.h"
-#include "base/size.h"
+#include "base/text.h"
 #include "cli/command.h"
+#include "cli/engine_arguments.h"
 #include "cli/matmul_arguments.h"
+#include "cli/numbers.h"
+#include "cli/server_tokens.h"
 #include "cli/stop_signals.h"
-#include "device/local_devices.h"
 #include "runtime/local_workspace.h"
-#include "server/http/http_server.h"
-#include "server/http/metrics.h"
+#include "server/http/site.h"
 #include "server/server.h"
-#include "wire/address.h"
 
 namespace outboard::cli {
 namespace {
+
+constexpr uint64_t kMostClients = 4096;
+
+void prepare_for_the_cache() {
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past the limit then fails, as on a full disk.
+  // The cache holds a descriptor for each weight in use.
+  rlimit files{};
+  if (getrlimit(RLIMIT_NOFILE, &files) != 0) return;
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+void announce_cache(const EngineStatus& status) {
+  if (status.cache_folder.empty()) {
+    log::info("keeping no weights on disk");
+    return;
+  }
+  log::info("keeping up to {} of weights in {}, which holds {}",
+            format_bytes(status.cache_limit_bytes), status.cache_folder,
+            format_bytes(status.cache_bytes));
+}
 
 class Serve final : public Command {
  public:
@@ -22,55 +45,82 @@ class Serve final : public Command {
     Usage usage{
         "serve",
         "Lend one of this machine's devices to clients",
-        "outboard serve --device gpu --memory 20G",
-        {{"listen", "HOST:PORT", "A loopback address; port 0 takes a free one", &listen_},
-         {"device", "DEVICE", "auto, cpu, gpu or gpu:N", &device_},
-         {"memory", "SIZE",
-          "What all clients may hold together, such as 8G (default: most of what is free)",
-          &memory_},
-         {"http", "HOST:PORT", "Serve /healthz and /metrics there, on loopback", &http_},
+        "outboard serve --listen 0.0.0.0:8099",
+        {{"listen", "HOST:PORT", "0.0.0.0 is everywhere; port 0 takes a free one", &listen_}}};
+    tokens_.add_options_to(usage);
+    engine_.add_options_to(usage);
+    usage.options.insert(
+        usage.options.end(),
+        {{"max-clients", "COUNT", "How many may be connected at once", &max_clients_},
+         {"keep-absent", "SECONDS", "How long a client whose link broke can come back",
+          &keep_absent_},
+         {"http", "HOST:PORT", "Serve a status page, /healthz and /metrics there", &http_},
          {"matmul-rocm", "PORT", "Also serve matmul clients of the rocm dialect, usually on 8098",
           &rocm_port_},
          {"matmul-vulkan", "PORT", "And of the vulkan dialect, usually on 8097", &vulkan_port_},
-         matmul_.cache_option()}};
+         matmul_.cache_option()});
     matmul_.add_options_to(usage);
     return usage;
   }
 
   int run() override {
-    require(is_local_device_name(device_) && device_.find(',') == std::string::npos,
-            "cannot serve '{}' (from --device or OUTBOARD_DEVICE): a server lends one device of "
-            "its own machine, which is auto, cpu, gpu or gpu:N",
-            device_);
-    const uint64_t limit = memory_.empty() ? 0 : parse_size(memory_);
+    EngineOptions engine_options = engine_.options();
+    ServerOptions server_options = parse_server_options();
     const matmul::Options matmul_options = parse_matmul_options();
-    StopSignals stop_signals;
+    std::optional<http::HttpOptions> http_options;
+    if (!http_.empty()) http_options = {http::parse_http_address(http_)};
 
-    OpenedDevice opened = open_local_device(device_);
-    if (!opened.note.empty()) log::info("auto chose the CPU: {}", opened.note);
-    const auto pool = std::make_shared<Engine>(std::move(opened.device), limit);
-    Server server(pool, {.listen = listen_});
+    StopSignals stop_signals;
+    prepare_for_the_cache();
+    std::atomic<bool> faulted = false;
+    engine_options.on_fault = [&](const Error&) {
+      faulted = true;
+      stop_signals.wake();
+    };
+    // Destroyed last, when it finishes writing weights.
+    const auto engine = std::make_shared<Engine>(std::move(engine_options));
+    announce_cache(engine->status());
+
+    server_options.tokens = tokens_.needed_at(wire::Address::parse(listen_));
+    Server server(engine, server_options);
     std::optional<matmul::MatmulServer> matmul_server;
     if (!matmul_options.ports.empty()) {
-      matmul_server.emplace([pool] { return std::make_unique<LocalWorkspace>(pool); },
+      matmul_server.emplace([engine] { return std::make_unique<LocalWorkspace>(engine); },
                             matmul_options);
-      matmul_.announce(*matmul_server, pool->device());
+      matmul_.announce(*matmul_server, engine->device());
     }
-    const auto metrics = [&] {
-      return http::metrics_of(pool->memory()) +
-             (matmul_server ? http::metrics_of(matmul_server->report()) : "");
-    };
     std::optional<http::HttpServer> http_server;
-    if (!http_.empty()) http_server.emplace(http_, metrics);
-    log::info("serving {} on {}", pool->device().summary(), server.address());
+    if (http_options) {
+      http_options->tokens = tokens_.needed_at(http_options->listen);
+      http_options->insecure = tokens_.insecure();
+      http_server.emplace(*http_options,
+                          http::site_of(server, matmul_server ? &*matmul_server : nullptr));
+      log::info("status page at {0}/ and metrics at {0}/metrics", http_server->url());
+    }
+    tokens_.announce(wire::Address::parse(server.address()));
+    log::info("serving {} on {}", engine->device().summary(), server.address());
 
     stop_signals.wait();
-    log::info("stopping");
+    if (faulted) {
+      log::error("stopping, so that a supervisor can start afresh: {}", engine->status().reason);
+    } else {
+      log::info("stopping");
+    }
     server.stop();
-    return 0;
+    engine->stop_waiting();
+    return faulted ? kExitFailure : 0;
   }
 
  private:
+  ServerOptions parse_server_options() const {
+    ServerOptions options;
+    options.listen = wire::Address::parse(listen_).text();
+    options.insecure = tokens_.insecure();
+    options.max_clients = parse_number(max_clients_, "--max-clients", 1, kMostClients);
+    options.keep_absent = parse_duration(keep_absent_, "--keep-absent");
+    return options;
+  }
+
   matmul::Options parse_matmul_options() const {
     matmul::Options options = matmul_.options();
     const auto add_port = [&](matmul::Dialect dialect, const std::string& number) {
@@ -82,8 +132,10 @@ class Serve final : public Command {
   }
 
   std::string listen_ = wire::Address{"127.0.0.1"}.text();
-  std::string device_ = "auto";
-  std::string memory_;
+  ServerTokens tokens_;
+  EngineArguments engine_;
+  std::string max_clients_ = std::to_string(ServerOptions{}.max_clients);
+  std::string keep_absent_ = "24h";
   std::string http_;
   std::string rocm_port_;
   std::string vulkan_port_;

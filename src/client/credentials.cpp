@@ -55,12 +55,6 @@ bool erase_server(const wire::Address& server, SecretFile& file) {
          file.erase_if([&](const SecretFile::Words& words) { return is_line_for(server, words); });
 }
 
-std::string how_to_pair(const wire::Address& server) {
-  const std::string address = server.text();
-  return "run: outboard pair " +
-         (server.port == wire::kDefaultPort ? address.substr(0, address.rfind(':')) : address);
-}
-
 }  // namespace
 
 std::optional<std::string> given_secret() {
@@ -113,6 +107,12 @@ void forget_paired_secret(const wire::Address& server) {
   });
 }
 
+std::string pair_command_for(const wire::Address& server) {
+  const std::string address = server.text();
+  return "outboard pair " +
+         (server.port == wire::kDefaultPort ? address.substr(0, address.rfind(':')) : address);
+}
+
 std::unique_ptr<wire::ByteStream> Dialer::connect(wire::Clock::duration timeout) {
   if (!settled_) {
     secret_ = given_secret();
@@ -129,7 +129,7 @@ std::unique_ptr<wire::ByteStream> Dialer::connect(wire::Clock::duration timeout)
         server_.text()));
   } catch (const wire::Unauthorised& error) {
     throw wire::Unauthorised(
-        fmt::format("{}. To use another, {}", error.what(), how_to_pair(server_)));
+        fmt::format("{}. To use another, run: {}", error.what(), pair_command_for(server_)));
   }
 }
 
@@ -154,9 +154,9 @@ std::unique_ptr<wire::ByteStream> Dialer::connect_unpaired(wire::Clock::duration
     stream = connect_with({}, timeout);  // A server that is not there is the first thing to say.
     if (!environment_flag("OUTBOARD_INSECURE") && !wire::is_loopback(server_)) {
       throw wire::Unauthorised(fmt::format(
-          "there is no token for it. To save one, {}. A server that was started with --insecure "
-          "needs --insecure here too",
-          how_to_pair(server_)));
+          "there is no token for it. If it was started with --insecure, say so here too. "
+          "Otherwise run: {}",
+          pair_command_for(server_)));
     }
   }
   settled_ = true;

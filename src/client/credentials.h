@@ -23,6 +23,9 @@ void save_paired_secret(const wire::Address& server, const std::string& secret);
 /// Throws invalid_argument if none was saved.
 void forget_paired_secret(const wire::Address& server);
 
+/// The command that pairs with the server.
+std::string pair_command_for(const wire::Address& server);
+
 /// Makes the connections to one server.
 class Dialer {
  public:

@@ -1,9 +1,12 @@
 #include "ggml_plugin/session.h"
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -42,6 +45,12 @@ bool Session::in_order(const Action& action) {
 
 void Session::give_up(const char* cause) {
   log::error("the device {} has failed, and nothing more will run on it: {}", name_, cause);
+  // llama-server would go on and fail every request, where its supervisor could start it afresh.
+  // No exit handlers: they would call back in here.
+  if (environment_flag("OUTBOARD_EXIT_ON_FAILURE")) {
+    static_cast<void>(std::fflush(stdout));
+    std::_Exit(EXIT_FAILURE);
+  }
   workspace_.reset();  // First, so that nothing arrives in the reads afterwards.
   spoil_reads();
 }

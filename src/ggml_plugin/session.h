@@ -16,7 +16,7 @@ namespace outboard::plugin {
 ///
 /// Most of ggml's calls cannot return an error, so the data of one that fails is lost. Any failure
 /// but a refused allocation is therefore final: it is logged, reads give NaN or zero from then on,
-/// and graphs fail.
+/// and graphs fail. With OUTBOARD_EXIT_ON_FAILURE set, it ends the program instead.
 class Session {
  public:
   /// `name` is the device as the user gave it. `buffer_type` is ggml's for this device.

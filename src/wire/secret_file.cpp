@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <sstream>
@@ -121,15 +122,19 @@ void SecretFile::edit(const fs::path& path, std::string_view comment,
   flock(folder.descriptor(), LOCK_EX);  // Where there are no locks, the file is still whole.
 
   SecretFile file = fs::exists(target) ? SecretFile(path) : SecretFile();
-  if (file.lines_.empty()) {
-    file.path_ = path;
-    file.lines_ = {std::string(comment), fmt::format("version {}", kFileVersion)};
-  }
+  file.path_ = path;
+  if (file.lines_.empty()) file.append(std::string(comment));
+  if (file.empty()) file.append(fmt::format("version {}", kFileVersion));
   change(file);
   std::string text;
   for (const std::string& line : file.lines_) text += line + '\n';
   replace_file(target, text);
   fsync(folder.descriptor());
+}
+
+bool SecretFile::empty() const {
+  return std::ranges::all_of(lines_,
+                             [](const std::string& line) { return words_of(line).empty(); });
 }
 
 std::string SecretFile::lone_word() const {
@@ -152,7 +157,6 @@ void SecretFile::for_each(const std::function<void(const Words&)>& visit) const 
     }
     versioned = true;
   }
-  require(versioned, "{} is empty", path_.string());
 }
 
 bool SecretFile::erase_if(const std::function<bool(const Words&)>& unwanted) {

@@ -22,6 +22,8 @@ class SecretFile {
   static void edit(const std::filesystem::path& path, std::string_view comment,
                    const std::function<void(SecretFile&)>& change);
 
+  /// Whether it holds nothing but blanks and comments.
+  bool empty() const;
   /// The only word of a file that holds nothing else, not even a version; otherwise empty.
   std::string lone_word() const;
   /// Checks the version. An Error from `visit` is thrown on with the file and line before it.

@@ -2,10 +2,12 @@
 
 #include <openssl/rand.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -20,6 +22,9 @@ namespace {
 constexpr size_t kMinSecretLength = 20;
 constexpr size_t kMaxSecretLength = 256;
 constexpr size_t kMaxNameLength = 40;
+
+// Where the systemd unit in packaging/ keeps them.
+constexpr const char* kServiceTokenFile = "/var/lib/outboard/tokens";
 
 constexpr std::string_view kTokenFileComment =
     "# The tokens that `outboard serve` accepts. A change takes effect at once.\n"
@@ -130,6 +135,7 @@ void check_token_name(std::string_view name) {
 
 std::vector<Token> read_tokens(const std::filesystem::path& file) {
   const SecretFile text(file);
+  require(!text.empty(), "{} is empty", file.string());  // An editor may be half-way through.
   const std::string lone = text.lone_word();
   if (lone.empty()) return tokens_in(text);
   try {
@@ -167,7 +173,12 @@ std::optional<Token> add_first_token(const std::filesystem::path& file) {
   return made;
 }
 
-std::filesystem::path default_token_file() { return user_config_folder() / "tokens"; }
+std::filesystem::path default_token_file() {
+  std::filesystem::path own = user_config_folder() / "tokens";
+  const bool use_service = std::getenv("XDG_CONFIG_HOME") == nullptr &&
+                           access(own.c_str(), F_OK) != 0 && access(kServiceTokenFile, R_OK) == 0;
+  return use_service ? kServiceTokenFile : own;
+}
 
 TokenList::TokenList(std::filesystem::path file)
     : file_(std::move(file)), stamp_(stamp_of(file_)), tokens_(read_tokens(file_)) {

@@ -32,7 +32,8 @@ void add_token(const std::filesystem::path& file, const Token& token);
 void remove_token(const std::filesystem::path& file, const std::string& name);
 /// Gives a file that does not exist yet its first token, an admin's, and returns that.
 std::optional<Token> add_first_token(const std::filesystem::path& file);
-/// Where a server of this user keeps its tokens, unless it is told otherwise.
+/// Where a server of this user keeps its tokens, unless it is told otherwise. For a user who has
+/// none and can read the system service's, as root can, it is that file.
 std::filesystem::path default_token_file();
 
 /// The tokens that are valid now. Safe to use from many threads.

@@ -99,9 +99,11 @@ def test_version():
     assert re.fullmatch(r"outboard \d+\.\d+\.\d+\n", result.stdout)
 
 
-@pytest.mark.parametrize("command", [(), ("serve",), ("run",), ("devices",), ("bench",)])
+@pytest.mark.parametrize(
+    "command", ["", "serve", "pair", "run", "status", "release", "token", "devices", "bench"]
+)
 def test_help_has_an_example_and_a_variable_for_each_option(command):
-    result = call(*command, "--help")
+    result = call(*command.split(), "--help")
     assert result.returncode == 0
     assert "Example:\n  outboard " in result.stdout
     for option in set(re.findall(r"^  --(\w+)", result.stdout, re.MULTILINE)) - {"version"}:
@@ -126,7 +128,19 @@ def test_help_has_an_example_and_a_variable_for_each_option(command):
         (("serve", *ANY_PORT, "--memory", "lots"), "8G"),
         (("serve", *ANY_PORT, "--device", "cpu", "--memory", "9999T"), "more than cpu"),
         (("serve", *ANY_PORT, "--device", "gpu:x"), "gpu:N"),
-        (("serve", "--device", "cpu", "--listen", "0.0.0.0:0"), "loopback"),
+        (("serve", *ANY_PORT, "--idle-release", "soon"), "--idle-release is a number of seconds"),
+        (("serve", *ANY_PORT, "--keep-absent", "-1"), "--keep-absent is a number of seconds"),
+        (("serve", *ANY_PORT, "--step-timeout", "0"), "more than 0"),
+        (("serve", *ANY_PORT, "--max-clients", "0"), "--max-clients"),
+        (("serve", *ANY_PORT, "--device", "cpu", "--cache-dir", "/dev/null/x"), "/dev/null/x"),
+        (("serve", *ANY_PORT, "--token", "ob-0123456789abcdefghjk"), "--token"),
+        (("pair",), "name the server"),
+        (("pair", "--forget", "127.0.0.1:1"), "no token is saved"),
+        (("acquire", "--device", "gpu-box"), "outboard acquire gpu-box"),
+        (("token",), "add, list, show or remove"),
+        (("token", "add"), "takes a name"),
+        (("token", "add", "../ann"), "a token's name"),
+        (("token", "remove", "nobody"), "no token of that name"),
     ],
 )
 def test_a_wrong_call_exits_with_2(arguments, phrase):
@@ -252,6 +266,7 @@ def test_run_sets_the_variables(serve, installed):
     )
     assert seen["OUTBOARD_DEVICE"] == f"{server.address},cpu"
     assert seen["LLAMA_ARG_DEVICE"] == "Outboard0,Outboard1"
+    assert seen["OUTBOARD_EXIT_ON_FAILURE"] == "1"
 
 
 def test_run_passes_the_logits_mode_on(installed):

@@ -1,5 +1,13 @@
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(httplib REQUIRED IMPORTED_TARGET cpp-httplib)
+find_package(OpenSSL 3 REQUIRED)
 
-outboard_layer(http_server SOURCES http_server.cpp metrics.cpp USES outboard_matmul_server)
-target_link_libraries(outboard_http_server PRIVATE PkgConfig::httplib)
+# The page's three parts become strings of the program.
+foreach(part html css js)
+  file(READ page/page.${part} page_${part})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/page.${part})
+endforeach()
+configure_file(page/parts.h.in ${PROJECT_BINARY_DIR}/generated/server/http/page/parts.h @ONLY)
+
+outboard_layer(http_server
+  SOURCES access.cpp http_server.cpp message.cpp metrics.cpp site.cpp
+  USES outboard_matmul_server outboard_server)
+target_link_libraries(outboard_http_server PRIVATE OpenSSL::Crypto)

@@ -6,17 +6,103 @@ namespace outboard::http {
 namespace {
 
 // By Prometheus's convention only a counter's name ends in _total.
+std::string heading(std::string_view name, std::string_view help) {
+  return fmt::format("# HELP outboard_{0} {1}\n# TYPE outboard_{0} {2}\n", name, help,
+                     name.ends_with("_total") ? "counter" : "gauge");
+}
+
+template <typename Number>
+std::string sample(std::string_view name, std::string_view labels, Number value) {
+  return labels.empty() ? fmt::format("outboard_{} {}\n", name, value)
+                        : fmt::format("outboard_{}{{{}}} {}\n", name, labels, value);
+}
+
 template <typename Number>
 std::string metric(std::string_view name, std::string_view help, Number value) {
-  return fmt::format("# HELP outboard_{0} {1}\n# TYPE outboard_{0} {2}\noutboard_{0} {3}\n", name,
-                     help, name.ends_with("_total") ? "counter" : "gauge", value);
+  return heading(name, help) + sample(name, "", value);
+}
+
+std::string label(std::string_view name, std::string_view value) {
+  std::string escaped;
+  for (const char letter : value) {
+    if (letter == '"' || letter == '\\') escaped += '\\';
+    escaped += letter >= ' ' && letter <= '~' ? letter : '?';
+  }
+  return fmt::format("{}=\"{}\"", name, escaped);
+}
+
+std::string labels_of(const AccountStatus& account) { return label("account", account.name); }
+
+std::string labels_of(const ClientStatus& client) {
+  return fmt::format("client=\"{}\",{},{}", client.number, label("name", client.name),
+                     label("account", client.account));
+}
+
+template <typename Item, typename Number>
+std::string metric(std::string_view name, std::string_view help, const std::vector<Item>& items,
+                   Number Item::* field) {
+  std::string text = heading(name, help);
+  for (const Item& item : items) text += sample(name, labels_of(item), +(item.*field));
+  return text;
+}
+
+std::string device_metrics(const ServerStatus& status) {
+  const EngineStatus& engine = status.engine;
+  std::string text = heading("info", "The release and the device.") +
+                     sample("info",
+                            fmt::format("{},{},{}", label("version", status.release),
+                                        label("device", engine.device.name),
+                                        label("description", engine.device.description)),
+                            1) +
+                     heading("state", "1 for the state that the device is in.");
+  using enum DeviceState;
+  for (const DeviceState state : {idle, active, releasing, released, paused, acquiring, failed}) {
+    text += sample("state", label("state", to_string(state)), engine.state == state ? 1 : 0);
+  }
+  return text + metric("uptime_seconds", "Time since the server started.", status.uptime_seconds) +
+         metric("releases_total", "Times that the device was let go.", engine.releases) +
+         metric("acquires_total", "Times that the device was taken.", engine.acquires);
+}
+
+std::string memory_metrics(const EngineStatus& engine) {
+  return metric("memory_limit_bytes", "What clients may hold together.",
+                engine.memory.total_bytes) +
+         metric("memory_free_bytes", "What a client could allocate.", engine.memory.free_bytes) +
+         metric("memory_used_bytes", "Reserved on the device.", engine.used_bytes) +
+         metric("memory_host_bytes", "State that has moved to the host.", engine.host_bytes) +
+         metric("cache_bytes", "Weights on disk.", engine.cache_bytes) +
+         metric("cache_limit_bytes", "The most that the disk may hold.", engine.cache_limit_bytes) +
+         metric("cache_unsaved_weights", "On their way to the disk.", engine.unsaved_weights);
+}
+
+std::string account_metrics(const std::vector<AccountStatus>& all) {
+  using A = AccountStatus;
+  return metric("account_quota_bytes", "The quota; 0 for none.", all, &A::quota_bytes) +
+         metric("account_used_bytes", "Reserved on the device.", all, &A::used_bytes) +
+         metric("account_weight_bytes", "Weights on the device.", all, &A::weight_bytes) +
+         metric("weight_hits_total", "Weights that needed no upload.", all, &A::weight_hits) +
+         metric("weight_hit_bytes_total", "Their size.", all, &A::weight_hit_bytes) +
+         metric("weight_misses_total", "Weights that were uploaded.", all, &A::weight_misses) +
+         metric("weight_miss_bytes_total", "Their size.", all, &A::weight_miss_bytes);
+}
+
+std::string client_metrics(const std::vector<ClientStatus>& all) {
+  using C = ClientStatus;
+  return metric("clients", "Clients, present or absent.", all.size()) +
+         metric("client_present", "1 while it is connected.", all, &C::present) +
+         metric("client_allocated_bytes", "The size of its buffers.", all, &C::allocated_bytes) +
+         metric("client_graphs_total", "Graphs run.", all, &C::graphs_run) +
+         metric("client_received_bytes_total", "Bytes from it.", all, &C::bytes_received) +
+         metric("client_sent_bytes_total", "Bytes to it.", all, &C::bytes_sent) +
+         metric("client_round_trip_seconds", "The shortest of late.", all, &C::round_trip_seconds) +
+         metric("client_resumptions_total", "Broken links that it mended.", all, &C::resumptions);
 }
 
 }  // namespace
 
-std::string metrics_of(const MemoryReport& memory) {
-  return metric("memory_limit_bytes", "What all clients may hold together.", memory.total_bytes) +
-         metric("memory_free_bytes", "What a client could still allocate.", memory.free_bytes);
+std::string metrics_of(const ServerStatus& status) {
+  return device_metrics(status) + memory_metrics(status.engine) +
+         account_metrics(status.engine.accounts) + client_metrics(status.clients);
 }
 
 std::string metrics_of(const matmul::Report& report) {

@@ -3,12 +3,12 @@
 
 #include <string>
 
-#include "runtime/workspace.h"
 #include "server/matmul/counters.h"
+#include "server/status.h"
 
 namespace outboard::http {
 
-std::string metrics_of(const MemoryReport& memory);
+std::string metrics_of(const ServerStatus& status);
 std::string metrics_of(const matmul::Report& report);
 
 }  // namespace outboard::http

@@ -18,7 +18,7 @@ def get(server, path):
 
 
 def metrics(server):
-    lines = (line.split() for line in get(server, "/metrics").splitlines() if line[0] != "#")
+    lines = (row.rsplit(" ", 1) for row in get(server, "/metrics").splitlines() if row[0] != "#")
     return {name.removeprefix("outboard_"): float(value) for name, value in lines}
 
 
@@ -43,7 +43,8 @@ def test_serve_reports_its_health_and_memory(start):
     options = ("--listen", "127.0.0.1:0", "--device", DEVICE, "--memory", "64M")
     server = start("serve", *options, *ANY_PORT)
     assert get(server, "/healthz") == "ok\n"
-    assert metrics(server) == {"memory_limit_bytes": 64 << 20, "memory_free_bytes": 64 << 20}
+    found = metrics(server)
+    assert found["memory_limit_bytes"] == found["memory_free_bytes"] == 64 << 20
     with pytest.raises(urllib.error.HTTPError, match="404"):
         get(server, "/other")
 
@@ -53,7 +54,7 @@ def test_an_address_that_cannot_be_used_is_refused(serve):
     for address, status, reason in [
         ("0.0.0.0:0", 2, "stays on loopback"),
         ("127.0.0.1", 2, "needs HOST:PORT"),
-        (taken, 1, "is it in use?"),
+        (taken, 1, "in use"),
     ]:
         command = [OUTBOARD, "matmul-server", "0", "--device", "cpu", "--http", address]
         result = subprocess.run(
