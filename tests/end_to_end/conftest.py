@@ -1,12 +1,35 @@
+from contextlib import ExitStack
+
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "lab")
 
 from harness import DEVICE, Server, background, built  # noqa: E402
+from lab import Lab  # noqa: E402
+from tiny_models import write_model  # noqa: E402
 
 
 @pytest.fixture
 def server(tmp_path):
     command = [built("outboard"), "serve", "--listen", "127.0.0.1:0", "--device", DEVICE]
-    with background(command, tmp_path / "server.log") as program:
+    with background([*command, "--no-cache"], tmp_path / "server.log") as program:
         yield Server(program)
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return write_model(tmp_path_factory.mktemp("model"), "llama")
+
+
+@pytest.fixture
+def lab(tmp_path, tiny_model):
+    with ExitStack() as stack:
+        yield Lab(stack, tmp_path, tiny_model)
+
+
+@pytest.fixture(scope="session")
+def unbroken(tmp_path_factory, tiny_model):
+    """The logits of a generation that nothing disturbs."""
+    with ExitStack() as stack:
+        quiet = Lab(stack, tmp_path_factory.mktemp("unbroken"), tiny_model)
+        return quiet.generate(quiet.serve("--no-cache")).finish()

@@ -17,11 +17,11 @@ ASSETS = Path(os.environ.get("OUTBOARD_ASSETS", ROOT / ".cache")).resolve()
 DEVICE = os.environ.get("OUTBOARD_TEST_DEVICE", "cpu")
 PATIENCE_S = 180  # Only a hang takes this long.
 
-# No setting of the caller's may choose a device or silence a log.
+# No setting of the caller's may choose a device, bring a token or silence a log.
 ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
-    if not name.startswith(("LLAMA_", "GGML_", "OUTBOARD_LOG")) and name != "OUTBOARD_DEVICE"
+    if not name.startswith(("LLAMA_", "GGML_", "OUTBOARD_")) or name.startswith("OUTBOARD_GPU_")
 } | {"DRIVE_VERBOSE": "1"}
 
 
@@ -55,11 +55,11 @@ def on_llama_cpu(command):
     return [*command, "--device", "none"]
 
 
-def run(command, check=True, **variables):
+def run(command, check=True, typed="", **variables):
     result = subprocess.run(
         [str(word) for word in command],
         env={**ENVIRONMENT, **variables},
-        stdin=subprocess.DEVNULL,
+        input=typed,
         capture_output=True,
         text=True,
         errors="replace",
@@ -112,12 +112,12 @@ class Background:
 
 
 @contextmanager
-def background(command, log_path):
+def background(command, log_path, **variables):
     with (
         log_path.open("ab") as log,
         subprocess.Popen(
             [str(word) for word in command],
-            env=ENVIRONMENT,
+            env={**ENVIRONMENT, **variables},
             stdin=subprocess.PIPE,
             stdout=log,
             stderr=log,
@@ -132,7 +132,9 @@ def background(command, log_path):
 class Server:
     def __init__(self, program):
         self.program = program
-        self.address = program.wait_for(r"serving .* on (127\.0\.0\.1:\d+)\n")
+        self.address = program.wait_for(r"serving .* on (\S+:\d+)\n").replace(
+            "0.0.0.0", "127.0.0.1"
+        )
 
     def graphs_run(self):
         """By all clients so far, once they have left."""

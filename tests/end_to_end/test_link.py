@@ -4,14 +4,10 @@ import socket
 
 import pytest
 from harness import BUILD, PATIENCE_S, background, built, free_port, llama, model, run, through
+from lab import listens
 from tiny_models import write_model
 
 STEPS = 32
-
-
-def listens(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def count_traffic(server, folder, model_path, depth):
@@ -75,8 +71,10 @@ def test_no_server_there(launcher):
 
 @pytest.mark.parametrize("temperature", [0, 0.8])
 def test_server_killed_while_generating(server, tmp_path, temperature):
+    """llama.cpp is left to find out by itself, as it is without `outboard run`."""
+    variables = {"OUTBOARD_EXIT_ON_FAILURE": "0", "OUTBOARD_RECONNECT_WINDOW": "0.2"}
     command = through(server.address, endless_completion("--temp", temperature))
-    with background(command, tmp_path / "llama.log") as client:
+    with background(command, tmp_path / "llama.log", **variables) as client:
         client.wait_for(r"Once upon a time(?:\W+\w+){5}")
         server.program.process.kill()
         assert client.process.wait(PATIENCE_S) == 1, client.log()[-3000:]
