@@ -23,7 +23,7 @@ struct EngineOptions {
   std::filesystem::path cache_folder;  ///< Empty keeps no weights on disk.
   uint64_t cache_limit = kDefaultCacheLimit;
   std::chrono::milliseconds idle_release{0};  ///< 0 for never.
-  /// How long the weights that were listed for a client stay safe on disk once it is absent.
+  /// How long the weights that were listed for a client stay safe on disk while it makes no call.
   std::chrono::milliseconds listing_grace = std::chrono::minutes(5);
 
   /// The owner's steps: after the device has been let go, and before it is taken again. They throw

@@ -8,6 +8,11 @@
 #include "base/text.h"
 
 namespace outboard {
+namespace {
+
+constexpr std::chrono::milliseconds kPatienceOfAReport{200};
+
+}  // namespace
 
 EngineCore::EngineCore(EngineOptions options, std::unique_ptr<Device> device, bool keep)
     : options_(std::move(options)),
@@ -83,6 +88,7 @@ void EngineCore::enrol(Tenant& tenant) {
 }
 
 void EngineCore::withdraw(Tenant& tenant) {
+  const std::lock_guard moving(moving_mutex_);
   const std::lock_guard lock(tenants_mutex_);
   std::erase(tenants_, &tenant);
 }
@@ -125,27 +131,33 @@ void EngineCore::check_health(const Error& cause) {
 
 MemoryReport EngineCore::memory_for_newcomer(const Account& account) {
   const std::shared_lock pass(gate_, std::try_to_lock);
-  if (pass && state_ == DeviceState::active) return memory(account, nullptr);
+  if (pass && state_ == DeviceState::active) {
+    const std::unique_lock moving(moving_mutex_,
+                                  std::chrono::system_clock::now() + kPatienceOfAReport);
+    if (moving) return count_memory(account, nullptr);
+  }
   return pool_.report(account, 0, 0, /*ask_device=*/false);
+}
+
+MemoryReport EngineCore::memory(const Account& account, const ResidentWorkspace* own) {
+  const std::lock_guard moving(moving_mutex_);
+  return count_memory(account, own);
 }
 
 // Until a workspace has weights, its account's count as free even while others use them: it may be
 // about to load the same model, and llama.cpp decides what fits before it shows any weight.
-MemoryReport EngineCore::memory(const Account& account, const ResidentWorkspace* own) {
+MemoryReport EngineCore::count_memory(const Account& account, const ResidentWorkspace* own) {
   WeightUses mine;
   WeightUses absent;
   WeightStore::Spare spare;
   if (own != nullptr) own->count_uses(mine);
-  {
-    const std::lock_guard lock(tenants_mutex_);
-    for (Tenant* tenant : tenants_) {
-      if (!tenant->absent_since()) continue;
-      const std::unique_lock held = tenant->try_hold();
-      if (!held || tenant->resident() == nullptr) continue;
-      tenant->resident()->count_uses(absent);
-      (&tenant->account() == &account ? spare.own : spare.others) +=
-          tenant->resident()->reserved_bytes();
-    }
+  for (Tenant* tenant : tenants()) {
+    if (!tenant->absent_since()) continue;
+    const std::unique_lock held = tenant->try_hold();
+    if (!held || tenant->resident() == nullptr) continue;
+    tenant->resident()->count_uses(absent);
+    (&tenant->account() == &account ? spare.own : spare.others) +=
+        tenant->resident()->reserved_bytes();
   }
   const WeightStore::Spare weights = weights_.spare(account, mine, absent);
   MemoryReport report = pool_.report(account, spare.own + weights.own,
@@ -158,11 +170,11 @@ MemoryReport EngineCore::memory(const Account& account, const ResidentWorkspace*
 }
 
 bool EngineCore::reclaim(const Account* account, uint64_t bytes) {
-  const std::lock_guard lock(tenants_mutex_);
+  const std::lock_guard moving(moving_mutex_);
   const WeightStore::Eviction eviction = weights_.evict(account, bytes);
   if (eviction.freed_bytes > 0) return true;
   std::vector<std::pair<Clock::time_point, Tenant*>> by_time;
-  for (Tenant* tenant : tenants_) {
+  for (Tenant* tenant : tenants()) {
     if (const auto since = tenant->absent_since()) by_time.emplace_back(*since, tenant);
   }
   std::ranges::sort(by_time);
@@ -204,7 +216,7 @@ bool EngineCore::move_aside(Tenant& tenant, std::span<Tenant* const> absent) {
 // before anybody's state. Then the account that holds most loses the client that has been absent
 // longest.
 bool EngineCore::free_host_memory(std::span<Tenant* const> absent) {
-  if (std::ranges::any_of(tenants_, &Tenant::withdraw_offer)) return true;
+  if (std::ranges::any_of(tenants(), &Tenant::withdraw_offer)) return true;
   std::map<const Account*, uint64_t> held;
   std::vector<std::pair<Tenant*, std::unique_lock<std::mutex>>> candidates;
   for (Tenant* tenant : absent) {
@@ -265,13 +277,11 @@ void EngineCore::keep_house() {
   }
 }
 
-// Or a client that was killed while loading would bar eviction for a day.
+// Or a client that was killed while loading, or never runs anything, would bar eviction.
 void EngineCore::end_old_listings() {
-  const std::lock_guard lock(tenants_mutex_);
-  for (Tenant* tenant : tenants_) {
-    const auto since = tenant->absent_since();
-    if (since && Clock::now() - *since > options_.listing_grace && tenant->unlock_listing())
-      resume_saving();
+  const std::lock_guard moving(moving_mutex_);
+  for (Tenant* tenant : tenants()) {
+    if (tenant->unlock_listing_unused_since(Clock::now() - options_.listing_grace)) resume_saving();
   }
 }
 

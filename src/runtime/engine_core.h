@@ -13,7 +13,7 @@ namespace outboard {
 /// The engine as its workspaces see it.
 ///
 /// Whoever uses the device holds the gate shared, and a release or acquire holds it alone. Locks
-/// are taken in this order: handover, gate, a tenant's call, the list of tenants, the store's, a
+/// are taken in this order: handover, gate, a tenant's call, moving, the store's, a
 /// weight's, the pool's. Another tenant's call lock is only ever tried.
 class EngineCore {
  public:
@@ -47,7 +47,7 @@ class EngineCore {
 
   MemoryReport memory_for_newcomer(const Account& account);
   void enrol(Tenant& tenant);
-  void note_use() { last_use_ = Clock::now(); }
+  void note_use(Tenant::Clock::time_point now = Tenant::Clock::now()) { last_use_ = now; }
   /// Has the keeper look for weights to save; the second also for those that found no room.
   void nudge_keeper();
   void resume_saving();
@@ -64,6 +64,7 @@ class EngineCore {
 
   void set_state(DeviceState state, std::string reason = {});
   std::vector<Tenant*> tenants();
+  MemoryReport count_memory(const Account& account, const ResidentWorkspace* own);
   bool reclaim(const Account* account, uint64_t bytes);
   bool move_aside(Tenant& tenant, std::span<Tenant* const> absent);
   bool free_host_memory(std::span<Tenant* const> absent);
@@ -89,6 +90,9 @@ class EngineCore {
   WeightStore weights_;
   Turns turns_;
 
+  // Held while other tenants are looked at or moved aside, which may take long. None goes
+  // meanwhile.
+  std::timed_mutex moving_mutex_;
   std::mutex tenants_mutex_;
   std::vector<Tenant*> tenants_;
   std::vector<std::unique_ptr<ResidentWorkspace>> closed_while_paused_;

@@ -1,8 +1,8 @@
 // The part of the engine that lets go of the device and takes it again.
+#include <algorithm>
 #include <utility>
 
 #include "base/log.h"
-#include "base/text.h"
 #include "device/local_devices.h"
 #include "runtime/engine_core.h"
 
@@ -71,9 +71,11 @@ void EngineCore::release(bool keep_memory) {
       keep_memory ? finish_work() : leave_device();
     } catch (const Error& error) {
       if (error.code() == ErrorCode::device_failure) check_health(error);
-      const uint64_t aside = host_.used();
+      const bool any_absent = std::ranges::any_of(
+          tenants(), [](const Tenant* tenant) { return tenant->absent_since().has_value(); });
       fail(error.code(), "cannot release {}, and nothing has changed: {}{}", name, error.what(),
-           aside > 0 ? fmt::format(". Absent clients hold {} there", format_bytes(aside)) : "");
+           any_absent ? ". `release --drop-absent` gives up the state of clients that are away"
+                      : "");
     }
     ++releases_;
   }
@@ -191,7 +193,7 @@ void EngineCore::leave_device() {
     weights_.trim_host();
     throw;
   }
-  for (auto& [tenant, image] : images) tenant->move_out(std::move(image));
+  for (auto& [tenant, image] : images) tenant->displace(std::move(image));
   close_device();
 }
 
@@ -217,18 +219,22 @@ void EngineCore::take_device(const std::string& name, bool all_or_nothing) {
   }
 }
 
-// All at once, or newcomers could take the memory of a client that is only quiet.
+// All at once, or newcomers could take the memory of a client that is only quiet. One that was off
+// the device anyway, or is over a quota that has been lowered, waits for room by itself.
 void EngineCore::bring_back_tenants(bool all_or_nothing) {
   const std::vector<Tenant*> all = tenants();
   for (Tenant* tenant : all) {
+    if (!tenant->is_displaced() || tenant->absent_since()) continue;
     try {
-      if (!tenant->absent_since() && tenant->holds_buffers_on_host()) tenant->move_in();
+      tenant->move_in();
+    } catch (const OverQuota&) {
+      continue;
     } catch (const Error& error) {
       if (all_or_nothing || error.code() != ErrorCode::out_of_memory) throw;
     }
   }
   for (Tenant* tenant : all) {
-    if (tenant->resident() != nullptr) tenant->settle_in();
+    tenant->settle();
   }
   weights_.trim_host();
 }

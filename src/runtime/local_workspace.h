@@ -62,7 +62,7 @@ class LocalWorkspace final : public Workspace {
   void check(Region region);
 
   /// The weights that the account holds, at most kMaxNamedWeights. They are kept until this
-  /// workspace's next `prepare`; those on the disk not through a long absence.
+  /// workspace's next `prepare`; those on the disk only while it keeps making calls.
   std::vector<WeightName> list_weights();
   /// Like `write_weight`, with bytes that the account holds. The region `can_be_named`.
   void bind_weight(Region to, const Digest& digest);

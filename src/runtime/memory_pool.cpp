@@ -188,8 +188,11 @@ void MemoryPool::refuse(const Account& account, uint64_t bytes, uint64_t free_by
     const uint64_t taken = less(info_.memory_bytes, device_->free_bytes() + committed_);
     others = fmt::format(", as the driver and other programs hold {}", format_bytes(taken));
   }
-  fail(ErrorCode::out_of_memory, "cannot allocate {} on {}: {} of {} are free{}",
-       format_bytes(bytes), info_.name, format_bytes(std::max(least, free_bytes)), whole, others);
+  const std::string message =
+      fmt::format("cannot allocate {} on {}: {} of {} are free{}", format_bytes(bytes), info_.name,
+                  format_bytes(std::max(least, free_bytes)), whole, others);
+  if (least == room.in_quota) throw OverQuota(message);
+  throw Error(ErrorCode::out_of_memory, message);
 }
 
 void MemoryPool::give_back(Account& account, uint64_t bytes) {

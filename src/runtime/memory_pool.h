@@ -16,6 +16,12 @@ namespace outboard {
 class Account;
 class MemoryPool;
 
+/// Tells an account's lack of memory from the device's.
+class OverQuota : public Error {
+ public:
+  explicit OverQuota(const std::string& message) : Error(ErrorCode::out_of_memory, message) {}
+};
+
 /// How hard a reservation is pressed. The device's last bytes are kept for clients that are
 /// running.
 enum class Claim : uint8_t {

@@ -16,8 +16,10 @@ class Tenant::Visit {
     tenant_.in_call_ = true;
   }
   ~Visit() {
+    const Clock::time_point now = Clock::now();
+    tenant_.last_call_ = now;
     tenant_.in_call_ = false;
-    tenant_.core_.note_use();
+    tenant_.core_.note_use(now);
   }
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
@@ -72,7 +74,7 @@ bool Tenant::try_move_in() {
     return false;
   }
   if (holds_buffers_on_host()) core_.commons().weights.trim_host();
-  settle_in();
+  settle();
   return true;
 }
 
@@ -148,7 +150,8 @@ bool Tenant::withdraw_offer() {
   return !std::exchange(listing_.blobs, {}).empty();
 }
 
-bool Tenant::unlock_listing() {
+bool Tenant::unlock_listing_unused_since(Clock::time_point then) {
+  if (in_call_ || last_call_.load() > then) return false;
   const std::lock_guard lock(notes_mutex_);
   return std::exchange(listing_.lock, std::nullopt).has_value();
 }
@@ -183,6 +186,16 @@ void Tenant::undo_move_in() {
 void Tenant::move_out(WorkspaceImage image) {
   image_ = std::move(image);
   undo_move_in();
+}
+
+void Tenant::displace(WorkspaceImage image) {
+  move_out(std::move(image));
+  displaced_ = true;
+}
+
+void Tenant::settle() {
+  if (resident_) image_ = {};
+  displaced_ = false;
 }
 
 void Tenant::discard() {

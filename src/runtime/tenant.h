@@ -44,7 +44,7 @@ class Tenant {
   /// Stops keeping those of them that are in memory. False if there were none.
   bool withdraw_offer();
   /// The same for those on the disk.
-  bool unlock_listing();
+  bool unlock_listing_unused_since(Clock::time_point then);
   void interrupt();
   std::string waiting_reason() const;
   bool is_on_device() const { return on_device_; }
@@ -58,11 +58,14 @@ class Tenant {
   ResidentWorkspace* resident() const { return resident_.get(); }
   bool holds_buffers_on_host() const { return !image_.buffers.empty(); }
   uint64_t host_bytes() const;
-  /// The image is kept, so that `undo_move_in` cannot fail, until `settle_in`.
+  /// The image is kept, so that `undo_move_in` cannot fail, until `settle`.
   void move_in();
   void undo_move_in();
-  void settle_in() { image_ = {}; }
+  void settle();
   void move_out(WorkspaceImage image);
+  /// For a release. It then has a right to come back.
+  void displace(WorkspaceImage image);
+  bool is_displaced() const { return displaced_; }
   void discard();
 
  private:
@@ -79,8 +82,10 @@ class Tenant {
 
   std::mutex call_mutex_;
   std::atomic<bool> in_call_{false};
+  std::atomic<Clock::time_point> last_call_{};
   std::unique_ptr<ResidentWorkspace> resident_;
   WorkspaceImage image_;
+  bool displaced_ = false;
   std::atomic<bool> on_device_{false};
   std::atomic<bool> discarded_{false};
   std::atomic<bool> interrupted_{false};

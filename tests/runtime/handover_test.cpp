@@ -148,6 +148,22 @@ TEST_F(Swapping, AnAcquireThatFailsAtAnyAllocationCanBeRetried) {
   EXPECT_EQ(second->step(), first_step(2));
 }
 
+TEST_F(Swapping, ClientsThatHaveNoRoomAnywayDoNotBlockAnAcquire) {
+  options.memory_limit = kRoomForOne + ToyClient::kModelBytes;
+  start();
+  const auto late = load(1);
+  late->workspace.set_absent(true);
+  const auto over_quota = load(2, "bob");
+  const auto running = load(3, "cy");
+  late->workspace.set_absent(false);
+  engine->release();
+  engine->account("bob", 1000);
+  engine->acquire();
+  EXPECT_FALSE(late->workspace.is_on_device());
+  EXPECT_FALSE(over_quota->workspace.is_on_device());
+  EXPECT_EQ(running->step(), first_step(3));
+}
+
 TEST_F(Swapping, AnIdleDeviceGoesAndComesBackByItselfUnlessReleasedByHand) {
   options.idle_release = 30ms;
   start();

@@ -150,16 +150,20 @@ TEST_F(WeightCache, AnotherServerEvictsNothingThatAReleasedClientNeeds) {
 
 TEST_F(WeightCache, KeepsWhatItListedUntilTheLoadIsOver) {
   options.cache_limit = ToyClient::kModelBytes * 9 / 8;
-  options.listing_grace = std::chrono::milliseconds(50);
+  options.listing_grace = std::chrono::seconds(1);
   start();
   fill_and_seal(1);
   start();
   LocalWorkspace slow(engine, {}, &engine->account("ann"));
   EXPECT_EQ(slow.list_weights().size(), 4);
-  load(2, "bob");
-  await_saving();
-  EXPECT_TRUE(fs::exists(entry(1, 0)));
-  slow.set_absent(true);
+  {
+    const std::jthread loading([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) slow.finish();
+    });
+    load(2, "bob");
+    await_saving();
+    EXPECT_TRUE(fs::exists(entry(1, 0)));
+  }
   EXPECT_TRUE(comes_true([&] { return !fs::exists(entry(1, 0)); }));
 }
 
