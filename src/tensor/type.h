@@ -28,6 +28,23 @@ enum class Type : uint8_t {
   q5_k = 22,
   q6_k = 23,
   iq4_nl = 24,
+  q2_k = 25,
+  q3_k = 26,
+  iq1_s = 27,
+  iq1_m = 28,
+  iq2_xxs = 29,
+  iq2_xs = 30,
+  iq2_s = 31,
+  iq3_xxs = 32,
+  iq3_s = 33,
+  iq4_xs = 34,
+  mxfp4 = 35,
+  nvfp4 = 36,
+  q1_0 = 37,
+  q2_0 = 38,
+  tq1_0 = 39,
+  tq2_0 = 40,
+  f8_e4m3 = 41,  ///< Blocks of one value.
 };
 
 struct TypeInfo {
