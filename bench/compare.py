@@ -24,6 +24,7 @@ import synth_gguf
 from processes import MeasurementError, ask_gpu, nvidia_smi, running
 from rig import NAMES, OURS, Session
 from rows import FIGURES, GROUPS, ROWS, SOAK_GRAPHS, Job, Row, Setup
+from synth_shapes import MODELS
 
 Figures = dict[str, float]
 PEERS = ["gpu", "rpc", "cpu"]
@@ -230,7 +231,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rows", type=list_of(GROUPS), default="all", help=f"all, or some of {', '.join(GROUPS)}")
     add("--peers", type=list_of(PEERS), default="all", help="all, none, or some of gpu, rpc, cpu")
     add("--repeats", type=int, default=3, help="timed passes after one that warms up (default: 3)")
-    add("--model", choices=synth_gguf.MODELS, help="use this model in every row, for a trial")
+    add("--model", choices=MODELS, help="use this model in every row, for a trial")
     add("--json", type=Path, metavar="FILE", help="also write the figures here")
     return parser.parse_args()
 

@@ -109,6 +109,10 @@ def make_rows() -> list[Row]:
     add("q8", "", Setup("llama-8b", "q8_0"), plain, gpu, {GENERATE: faster(1.15), PROMPT: []})
     add("1b", "", Setup("llama-1b"), plain, gpu, {GENERATE: faster(1), PROMPT: []})
     add("qwen", "", Setup("qwen2-7b"), plain, gpu, {GENERATE: [], PROMPT: []})
+    ahead = {GENERATE: faster(1.2), PROMPT: faster(1.2)}
+    for group, model in (("moe", "qwen3-30b-a3b"), ("gemma", "gemma3-12b")):
+        add(group, "", Setup(model), plain, gpu, ahead)
+        add(f"{group}-accuracy", "", Setup(model), accuracy, gpu, errors)
 
     relayed = Setup("llama-8b", relayed=True)
     traffic = {
