@@ -35,7 +35,11 @@ struct Value {
 };
 
 using Inputs = std::array<ValueId, kMaxInputs>;
-inline constexpr Inputs kNoInputs = {kNoValue, kNoValue, kNoValue, kNoValue, kNoValue, kNoValue};
+inline constexpr Inputs kNoInputs = [] {
+  Inputs none{};
+  none.fill(kNoValue);
+  return none;
+}();
 
 /// Reads all its inputs, then writes its output, whatever bytes they share.
 struct Node {

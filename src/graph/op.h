@@ -1,11 +1,7 @@
-// The operations and their parameters. All numbers and parameter layouts here cross the wire: they
-// never change meaning, and a new parameter goes last, with zero meaning what was done before.
+// The operations. Their numbers cross the wire, and never change meaning.
 #pragma once
 
-#include <array>
-#include <cstdint>
-#include <cstring>
-#include <type_traits>
+#include "graph/parameters.h"
 
 namespace outboard {
 
@@ -20,8 +16,15 @@ enum class Op : uint16_t {
   /// (rows [w, n, a, b], ids [n, a, b] repeating in a and b) into a table [w, r, a, b], whose other
   /// rows stay as they are. Ids must differ.
   set_rows = 3,
-  /// (x), PadParameters: x with zeros around it
+  /// (x), PadParameters: x with a border around it. Of any type but a quantised one.
   pad = 4,
+  /// (), FillParameters, into any shape
+  fill = 5,
+  /// (x), BandParameters: some diagonals of each matrix
+  band = 6,
+  /// (x [w, u, t], table [w, r], ids i32 [u, t]): each row of x plus the row of the table that its
+  /// id names. kNoExpert adds nothing.
+  add_rows = 7,
 
   /// (a, b repeating)
   add = 16,
@@ -36,6 +39,11 @@ enum class Op : uint16_t {
   unary = 22,
   /// (gate, up), FunctionParameters: function(gate) * up
   gated = 23,
+  /// (gate, up), ClampedGateParameters
+  gated_clamped = 24,
+  /// (a, b repeating). Of a number and NaN, the number.
+  maximum = 25,
+  minimum = 26,
 
   /// (x), NormParameters: each row, without weight or bias
   rms_norm = 32,
@@ -43,8 +51,17 @@ enum class Op : uint16_t {
   /// (x [c, t, h, b], mask? [c, >= t, h, b] repeating in h and b, sinks? [h]), SoftmaxParameters.
   /// A row that is wholly masked gives zeros.
   softmax = 34,
-  /// (x [d, h, t, b], positions i32 [t], divisors? [>= rotated / 2]), RopeParameters
+  /// (x [d, h, t, b], positions i32 [t] or [t, 4], divisors? [>= rotated / 2]), RopeParameters
   rope = 35,
+  /// (x), NormParameters: each row over its length, or over epsilon if that is more
+  l2_norm = 36,
+  /// (x [w, ...]), ReduceParameters -> [1, ...]
+  reduce = 37,
+  /// (x): each element plus those before it in its row
+  running_sum = 38,
+  /// (x [w, ...]), SortParameters -> i32 [count, ...]: the columns of each row in order. Equal
+  /// elements keep theirs, and NaN comes last.
+  argsort = 39,
 
   /// (weights [k, n, a, b], x [k, m, A, B]) -> f32 [n, m, A, B]. Each matrix of weights serves
   /// A / a (and B / b) neighbouring matrices of x.
@@ -53,108 +70,54 @@ enum class Op : uint16_t {
   /// SoftmaxParameters -> f32 [e, H, t, B]. Heads and batches are shared as in matmul. Cells of v
   /// must be finite even where masked.
   attention = 49,
+  /// (weights [k, n, E], x [k, 1 or u, t], ids i32 [u, t]) -> f32 [n, u, t]: each id picks the
+  /// matrix for one row of the result. kNoExpert gives zeros.
+  matmul_experts = 50,
+  /// (a [n, n, A, B], b [m, n, A, B]) -> f32 [m, n, A, B]: the x for which a x = b, where a is
+  /// lower triangular and its other elements are not read.
+  solve_triangular = 51,
+
+  /// (x [w, h, d, channels * N]), UnfoldParameters -> [window * channels, W, H, D * N]: a row for
+  /// each position of the window. Followed by matmul, this is any convolution.
+  unfold = 64,
+  /// (x [window * C, w, h, N]), WindowParameters -> [W, H, C, N]: adds each row of x to the
+  /// elements that its window covers. After matmul, this is a transposed convolution.
+  fold = 65,
+  /// (x [w, h, C, N], filters [window's width, window's height, C]), WindowParameters
+  /// -> [W, H, C, N]: convolves each channel with its own filter.
+  convolve_channels = 66,
+  /// (x [w, h, C, N]), PoolParameters -> [W, H, C, N]
+  pool = 67,
+  /// (x), ResizeParameters, into any shape
+  resize = 68,
+
+  // Recurrences, all in f32 and with RecurrenceParameters. Each of H heads in each of B sequences
+  // has a state S of e rows of d. For each of t tokens they update S and give y = scale * S q:
+  //
+  //     (state [d, e, H, B], q and k [d, H, t, B], v [e, H, t, B], ...)
+  //
+  // The dense result [e * H, (t + snapshots * d) * B] holds y [e, H, t, B], then the states.
+
+  /// (..., w [d, H, t, B], bonus? [d, H]): S = S diag(w) + v k'. With a bonus, y comes from
+  /// S + v (bonus * k)' before the update, as in RWKV-6. States lie transposed: [e, d, H, B].
+  linear_attention = 80,
+  /// (..., w, a and b [d, H, t, B]): S = S diag(w) + S a b' + v k', as in RWKV-7
+  wkv7 = 81,
+  /// (..., g [1 or d, H, t, B], beta [1, H, t, B]): S = S diag(exp g), then S += beta (v - S k) k'.
+  /// q and k may repeat in H.
+  delta_rule = 82,
+  /// (..., a [1 or d, H], dt [1, H, t, B], ids i32 [B]): S = S diag(exp(s a)) + s v k', where
+  /// s = softplus(dt), as in Mamba. The ids pick each sequence's state from any number. Heads share
+  /// q and k as in matmul.
+  selective_scan = 83,
 };
 
-inline constexpr int kMaxInputs = 6;
+inline constexpr int kMaxInputs = 7;
+/// In place of an expert's id, for a slot that is not used.
+inline constexpr int32_t kNoExpert = -1;
+/// Of the rows of a recurrence's state, which kernels keep in registers.
+inline constexpr int64_t kMaxStateColumns = 256;
 /// Of attention's keys and values.
 inline constexpr int64_t kMaxHeadSize = 1024;
-
-enum class Function : uint32_t {  // NOLINT(performance-enum-size): a parameter word
-  abs = 0,
-  sign = 1,
-  negate = 2,
-  step = 3,
-  tanh = 4,
-  elu = 5,
-  relu = 6,
-  sigmoid = 7,
-  gelu = 8,  ///< The tanh approximation.
-  gelu_quick = 9,
-  gelu_erf = 10,
-  silu = 11,
-  exp = 12,
-  log = 13,
-  square = 14,
-  sqrt = 15,
-  sin = 16,
-  cos = 17,
-};
-inline constexpr uint32_t kFunctionCount = 18;
-
-struct FunctionParameters {
-  Function function;
-};
-
-struct PadParameters {
-  struct Margins {
-    uint32_t before;
-    uint32_t after;
-  };
-  std::array<Margins, 4> axes;
-};
-
-/// x * factor + bias
-struct ScaleParameters {
-  float factor = 1;
-  float bias = 0;
-};
-
-struct ClampParameters {
-  float least;
-  float most;
-};
-
-struct NormParameters {
-  float epsilon;
-};
-
-/// score = soft_cap * tanh(x * scale / soft_cap) + slope(head) * mask. A sink is one more score for
-/// its head, which takes probability and contributes nothing.
-struct SoftmaxParameters {
-  float scale = 1;
-  float max_bias = 0;  ///< Sets ALiBi's slopes; at 0 they are all 1.
-  float soft_cap = 0;  ///< 0 for none.
-};
-
-enum class RopePairs : uint32_t {  // NOLINT(performance-enum-size): a parameter word
-  adjacent = 0,                    ///< Pair i is elements 2i and 2i + 1.
-  halves = 1,                      ///< Pair i is elements i and i + rotated / 2.
-};
-
-/// Pair i turns by position * base^(-2i / rotated) / divisor[i] * s and grows by `magnitude`. With
-/// YaRN, s moves from frequency_scale toward 1 by extrapolation * (a ramp that falls from 1 at pair
-/// ramp_begin to 0 at pair ramp_end).
-struct RopeParameters {
-  int32_t rotated;  ///< The elements of a row after these are copied.
-  RopePairs pairs = RopePairs::adjacent;
-  float base = 10000;
-  float frequency_scale = 1;
-  float magnitude = 1;
-  float extrapolation = 0;
-  float ramp_begin = 0;
-  float ramp_end = 0;
-};
-
-/// One of the structs above, as words. Unused words are zero.
-struct Parameters {
-  std::array<uint32_t, 16> words{};
-
-  template <typename T>
-  static Parameters of(const T& typed) {
-    static_assert(std::is_trivially_copyable_v<T> && sizeof(T) <= sizeof(words));
-    Parameters parameters;
-    std::memcpy(parameters.words.data(), &typed, sizeof typed);
-    return parameters;
-  }
-
-  template <typename T>
-  T as() const {
-    T typed{};
-    std::memcpy(static_cast<void*>(&typed), words.data(), sizeof typed);
-    return typed;
-  }
-
-  bool operator==(const Parameters&) const = default;
-};
 
 }  // namespace outboard

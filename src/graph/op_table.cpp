@@ -200,25 +200,27 @@ Shape attention_rule(const Signature& signature) {
   return {v.shape[0], q.shape[2], q.shape[1], q.shape[3]};
 }
 
+using enum Locality;
+
 constexpr auto kOps = std::to_array<OpInfo>({
-    {Op::copy, "copy", 1, 1, 0, true, copy_rule},
-    {Op::get_rows, "get_rows", 2, 2, 0, false, get_rows_rule},
-    {Op::set_rows, "set_rows", 2, 2, 0, false, set_rows_rule},
-    {Op::pad, "pad", 1, 1, sizeof(PadParameters), false, pad_rule},
-    {Op::add, "add", 2, 2, 0, true, binary_rule},
-    {Op::subtract, "subtract", 2, 2, 0, true, binary_rule},
-    {Op::multiply, "multiply", 2, 2, 0, true, binary_rule},
-    {Op::divide, "divide", 2, 2, 0, true, binary_rule},
-    {Op::scale, "scale", 1, 1, sizeof(ScaleParameters), true, same_shape_rule},
-    {Op::clamp, "clamp", 1, 1, sizeof(ClampParameters), true, same_shape_rule},
-    {Op::unary, "unary", 1, 1, sizeof(FunctionParameters), true, unary_rule},
-    {Op::gated, "gated", 2, 2, sizeof(FunctionParameters), true, gated_rule},
-    {Op::rms_norm, "rms_norm", 1, 1, sizeof(NormParameters), true, norm_rule},
-    {Op::layer_norm, "layer_norm", 1, 1, sizeof(NormParameters), true, norm_rule},
-    {Op::softmax, "softmax", 1, 3, sizeof(SoftmaxParameters), true, softmax_rule},
-    {Op::rope, "rope", 2, 3, sizeof(RopeParameters), true, rope_rule},
-    {Op::matmul, "matmul", 2, 2, 0, false, matmul_rule},
-    {Op::attention, "attention", 3, 5, sizeof(SoftmaxParameters), false, attention_rule},
+    {Op::copy, "copy", 1, 1, 0, in_place, copy_rule},
+    {Op::get_rows, "get_rows", 2, 2, 0, none, get_rows_rule},
+    {Op::set_rows, "set_rows", 2, 2, 0, none, set_rows_rule},
+    {Op::pad, "pad", 1, 1, sizeof(PadParameters), none, pad_rule},
+    {Op::add, "add", 2, 2, 0, elementwise, binary_rule},
+    {Op::subtract, "subtract", 2, 2, 0, elementwise, binary_rule},
+    {Op::multiply, "multiply", 2, 2, 0, elementwise, binary_rule},
+    {Op::divide, "divide", 2, 2, 0, elementwise, binary_rule},
+    {Op::scale, "scale", 1, 1, sizeof(ScaleParameters), elementwise, same_shape_rule},
+    {Op::clamp, "clamp", 1, 1, sizeof(ClampParameters), elementwise, same_shape_rule},
+    {Op::unary, "unary", 1, 1, sizeof(FunctionParameters), elementwise, unary_rule},
+    {Op::gated, "gated", 2, 2, sizeof(FunctionParameters), elementwise, gated_rule},
+    {Op::rms_norm, "rms_norm", 1, 1, sizeof(NormParameters), in_place, norm_rule},
+    {Op::layer_norm, "layer_norm", 1, 1, sizeof(NormParameters), in_place, norm_rule},
+    {Op::softmax, "softmax", 1, 3, sizeof(SoftmaxParameters), in_place, softmax_rule},
+    {Op::rope, "rope", 2, 3, sizeof(RopeParameters), in_place, rope_rule},
+    {Op::matmul, "matmul", 2, 2, 0, none, matmul_rule},
+    {Op::attention, "attention", 3, 5, sizeof(SoftmaxParameters), none, attention_rule},
 });
 
 }  // namespace

@@ -16,16 +16,27 @@ struct Signature {
   const Layout* output = nullptr;                  ///< Null while a builder asks for the shape.
 };
 
+/// What a kernel may do with an operation's elements. Each level includes the one before.
+enum class Locality : uint8_t {
+  none,
+  /// Every kernel is right when the output is the very same view as a required input.
+  in_place,
+  /// An element of the result depends on one element of each input, and on nothing else.
+  elementwise,
+};
+
 struct OpInfo {
   Op op;
   std::string_view name;
   int required_inputs;
   int inputs;
   size_t parameter_bytes;
-  /// Every kernel is right when the output is the very same view as a required input.
-  bool in_place;
+  Locality locality;
   /// Returns the result's shape, or throws with the reason why there is none.
   Shape (*rule)(const Signature&);
+
+  bool in_place() const { return locality >= Locality::in_place; }
+  bool elementwise() const { return locality == Locality::elementwise; }
 };
 
 std::span<const OpInfo> all_ops();

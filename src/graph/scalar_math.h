@@ -11,6 +11,9 @@ namespace outboard {
 
 OUTBOARD_PORTABLE float logistic(float x) { return 1 / (1 + expf(-x)); }
 
+OUTBOARD_PORTABLE float softplus(float x) { return x > 20 ? x : log1pf(expf(x)); }
+OUTBOARD_PORTABLE float hard_sigmoid(float x) { return fminf(1, fmaxf(0, x * (1 / 6.0F) + 0.5F)); }
+
 OUTBOARD_PORTABLE float evaluate(Function function, float x) {
   switch (function) {
     case Function::abs: return fabsf(x);
@@ -33,8 +36,22 @@ OUTBOARD_PORTABLE float evaluate(Function function, float x) {
     case Function::sqrt: return sqrtf(x);
     case Function::sin: return sinf(x);
     case Function::cos: return cosf(x);
+    case Function::expm1: return expm1f(x);
+    case Function::softplus: return softplus(x);
+    case Function::hard_sigmoid: return hard_sigmoid(x);
+    case Function::hard_swish: return x * hard_sigmoid(x);
+    case Function::floor: return floorf(x);
+    case Function::ceil: return ceilf(x);
+    case Function::round: return roundf(x);
+    case Function::trunc: return truncf(x);
   }
   return x;
+}
+
+OUTBOARD_PORTABLE float clamped_gate(const ClampedGateParameters& clamped, float gate, float up) {
+  const float limited = fminf(gate, clamped.limit);
+  return limited * logistic(clamped.sharpness * limited) *
+         (fmaxf(fminf(up, clamped.limit), -clamped.limit) + clamped.bias);
 }
 
 /// ALiBi's slopes fall geometrically over the first power of two of heads; the others lie between.
@@ -53,13 +70,36 @@ OUTBOARD_PORTABLE float scale_score(const SoftmaxParameters& softmax, float x) {
   return softmax.soft_cap == 0 ? scaled : softmax.soft_cap * tanhf(scaled / softmax.soft_cap);
 }
 
+struct RopePair {
+  int axis;  ///< Which of the token's positions turns it.
+  int rank;  ///< Among the frequencies.
+};
+
+OUTBOARD_PORTABLE RopePair rope_pair(const RopeParameters& rope, int pair) {
+  if (rope.axes == RopeAxes::one) return {0, pair};
+  const auto [first, second, third, fourth] = rope.sections;
+  const int place = pair % (first + second + third + fourth);
+  if (rope.axes == RopeAxes::interleaved) {
+    const int axis = place % 3;
+    const int later_section = axis == 1 ? second : third;
+    return {place / 3 < (axis == 0 ? first : later_section) ? axis : 3, pair};
+  }
+  RopePair found{0, place};
+  if (place >= first) found = {1, place - first};
+  if (place >= first + second) found = {2, place - first - second};
+  if (place >= first + second + third) found = {3, place - first - second - third};
+  return {found.axis, rope.axes == RopeAxes::restarting ? found.rank : pair};
+}
+
 /// The angle by which a pair turns for each position, before its divisor.
-OUTBOARD_PORTABLE float rope_frequency(const RopeParameters& rope, int pair) {
+OUTBOARD_PORTABLE float rope_frequency(const RopeParameters& rope, int pair, int rank) {
   const auto index = static_cast<float>(pair);
   const float ramp = (index - rope.ramp_begin) / fmaxf(0.001F, rope.ramp_end - rope.ramp_begin);
   const float mix = (1 - fminf(1, fmaxf(0, ramp))) * rope.extrapolation;
-  return powf(rope.base, -2 * index / static_cast<float>(rope.rotated)) *
-         (rope.frequency_scale * (1 - mix) + mix);
+  const float frequency =
+      powf(rope.base, -2 * static_cast<float>(rank) / static_cast<float>(rope.rotated)) *
+      (rope.frequency_scale * (1 - mix) + mix);
+  return rope.sense == RopeSense::forward ? frequency : -frequency;
 }
 
 }  // namespace outboard

@@ -91,7 +91,7 @@ void for_each_stored(const Graph& graph, const Step& step, const Visitor& visit)
 // For a lone in-place operation between two whole temporaries that lie alike: its input and output.
 std::optional<std::pair<uint32_t, uint32_t>> in_place_pair(const Graph& graph, const Step& step) {
   const Node& node = graph.nodes[step.branches[0][0].index];
-  if (step.pattern != kUnfused || !op_info(node.op).in_place) return std::nullopt;
+  if (step.pattern != kUnfused || !op_info(node.op).in_place()) return std::nullopt;
   const Value& from = graph.input(node, 0);
   const Value& to = graph.output(node);
   const bool alike = from.storage == Storage::temporary && to.storage == Storage::temporary &&

@@ -18,7 +18,7 @@ void protect_inputs(Graph& graph, Node& node) {
     ValueId& input = node.inputs[index];
     if (input == kNoValue || !overlaps(graph.values[input], graph.output(node))) continue;
     const bool same_view = graph.values[input] == graph.output(node);
-    if (same_view && info.in_place && index < info.required_inputs) continue;
+    if (same_view && info.in_place() && index < info.required_inputs) continue;
     const Layout layout = graph.values[input].layout;
     Node copy{.op = Op::copy, .output = graph.add_temporary(layout.type, layout.shape)};
     copy.inputs[0] = std::exchange(input, copy.output);

@@ -95,7 +95,15 @@ TEST_F(Reference, EvaluatesEveryFunction) {
                                                         {0.25F, 1},
                                                         {0.707107F},
                                                         {0.479426F, -0.841471F},
-                                                        {0.877583F, 0.540302F}}};
+                                                        {0.877583F, 0.540302F},
+                                                        {0.648721F, -0.632121F},
+                                                        {0.974077F, 0.313262F},
+                                                        {0.583333F, 0.333333F},
+                                                        {0.291667F, -0.333333F},
+                                                        {0, -1},
+                                                        {1, -1},
+                                                        {1, -1},
+                                                        {0, -1}}};
   for (uint32_t i = 0; i < kFunctionCount; ++i) {
     const ValueId x = given(dims(std::ssize(expected[i])), {0.5F, -1});
     EXPECT_THAT(run(Op::unary, {x}, with(static_cast<Function>(i))), near(expected[i])) << i;

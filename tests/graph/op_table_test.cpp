@@ -62,7 +62,7 @@ TEST(OpTable, SaysWhyAUseIsWrong) {
       {"an input cannot be i32", {Op::add, {x, ids}}},
       {"does not repeat", {Op::add, {x, of(f32, 5)}}},
       {"does not repeat", {Op::add, {x, of(f32, 0)}}},
-      {"unknown function 18", {Op::unary, {x}, x, {{kFunctionCount}}}},
+      {"unknown function 26", {Op::unary, {x}, x, {{kFunctionCount}}}},
       {"shapes differ", {Op::gated, {x, of(f32, 32)}}},
       {"epsilon is -1", {Op::rms_norm, {x}, x, Parameters::of(NormParameters{-1})}},
       {"not negative", {Op::softmax, {x}, x, Parameters::of(SoftmaxParameters{1, -1})}},

@@ -89,7 +89,7 @@ void add_operation(Cases& cases, const Operation& operation) {
 ValueId make_arguments(Scene& scene, Function function) {
   const bool needs_positive = function == Function::log || function == Function::sqrt;
   const bool periodic = function == Function::sin || function == Function::cos;
-  const float far = function == Function::exp ? 30 : 200;
+  const float far = function == Function::exp || function == Function::expm1 ? 30 : 200;
   return scene.input(Type::f32, dims(301, 3), Form::dense, [&](int64_t column, int64_t row) {
     const float reach = row == 0 && !periodic ? far : 4;
     if (needs_positive) return scene.random().uniform(1e-3F, reach);

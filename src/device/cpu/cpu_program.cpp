@@ -30,18 +30,11 @@ bool is_prompt(const Machine& machine, const Call& attention) {
 std::unique_ptr<Kernel> make_fast_kernel(const Machine& machine, const BoundStep& step) {
   if (machine.simd == nullptr) return nullptr;
   const Call& call = step.branches[0][0];
+  if (op_info(call.op).elementwise()) return make_elementwise(machine, call);
   switch (call.op) {
     case Op::copy: return make_copy(machine, call);
     case Op::get_rows:
     case Op::set_rows: return make_indexed_rows(machine, call);
-    case Op::add:
-    case Op::subtract:
-    case Op::multiply:
-    case Op::divide:
-    case Op::scale:
-    case Op::clamp:
-    case Op::unary:
-    case Op::gated: return make_elementwise(machine, call);
     case Op::rms_norm:
     case Op::layer_norm: return make_norm(machine, call);
     case Op::softmax: return make_softmax(machine, call);

@@ -31,6 +31,14 @@ double apply(Function function, double x) {
     case Function::sqrt: return std::sqrt(x);
     case Function::sin: return std::sin(x);
     case Function::cos: return std::cos(x);
+    case Function::expm1: return std::expm1(x);
+    case Function::softplus: return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
+    case Function::hard_sigmoid: return std::clamp((x + 3) / 6, 0.0, 1.0);
+    case Function::hard_swish: return x * std::clamp((x + 3) / 6, 0.0, 1.0);
+    case Function::floor: return std::floor(x);
+    case Function::ceil: return std::ceil(x);
+    case Function::round: return std::round(x);
+    case Function::trunc: return std::trunc(x);
   }
   return x;
 }

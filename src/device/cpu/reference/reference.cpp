@@ -10,20 +10,13 @@ bool run(const Call& call) {
     case Op::set_rows: return set_rows(call);
     case Op::copy: copy(call); break;
     case Op::pad: pad(call); break;
-    case Op::add:
-    case Op::subtract:
-    case Op::multiply:
-    case Op::divide:
-    case Op::scale:
-    case Op::clamp:
-    case Op::unary:
-    case Op::gated: elementwise(call); break;
     case Op::rms_norm:
     case Op::layer_norm: norm(call); break;
     case Op::softmax: softmax(call); break;
     case Op::rope: rope(call); break;
     case Op::matmul: matmul(call); break;
     case Op::attention: attention(call); break;
+    default: elementwise(call);
   }
   return true;
 }

@@ -61,7 +61,7 @@ OUTBOARD_DEVICE void run_team(const SharedOut& part, int64_t team, const Context
     weight = {read(chain.weight, chain.weight.data, first),
               read(chain.weight, chain.weight.data, second)};
   }
-  const Turn turn = rotated ? turn_of(rotation, at.i2, pair) : Turn{};
+  const Turn turn = rotated ? turn_of<true>(rotation, at.i2, pair) : Turn{};
   std::byte* to = address_of(chain.destination, int64_t{run} * part.heads * columns, context);
 #pragma unroll
   for (int head = 0; head < kMaxHeads; ++head) {

@@ -15,13 +15,16 @@ OUTBOARD_DEVICE bool turns(const Rotation& rotation, int pair) {
   return rotation.positions != nullptr && 2 * pair < rotation.parameters.rotated;
 }
 
+/// Without kSeveralAxes, which is shorter, only for RopeAxes::one.
+template <bool kSeveralAxes = false>
 OUTBOARD_DEVICE Turn turn_of(const Rotation& rotation, int token, int pair) {
+  const auto [axis, rank] = kSeveralAxes ? rope_pair(rotation.parameters, pair) : RopePair{0, pair};
   const float divisor = rotation.divisors != nullptr ? rotation.divisors[pair] : 1;
-  const auto position = static_cast<float>(rotation.positions[token]);
+  const auto position = static_cast<float>(rotation.positions[axis * rotation.shape[2] + token]);
   float sine;
   float cosine;
   // In half turns, for which the range reduction is exact and short.
-  sincospif(position * (rope_frequency(rotation.parameters, pair) / divisor * 0.31830988618F),
+  sincospif(position * (rope_frequency(rotation.parameters, pair, rank) / divisor * 0.31830988618F),
             &sine, &cosine);
   return {cosine * rotation.parameters.magnitude, sine * rotation.parameters.magnitude};
 }

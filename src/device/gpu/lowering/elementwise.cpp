@@ -6,17 +6,8 @@ namespace outboard::gpu {
 namespace {
 
 bool is_link(const Candidate& candidate) {
-  switch (candidate.node.op) {
-    case Op::add:
-    case Op::subtract:
-    case Op::multiply:
-    case Op::divide:
-    case Op::scale:
-    case Op::clamp:
-    case Op::unary:
-    case Op::gated: return candidate.chain().empty() || keeps_shape(candidate);
-    default: return false;
-  }
+  return op_info(candidate.node.op).elementwise() &&
+         (candidate.chain().empty() || keeps_shape(candidate));
 }
 
 ElementwiseChain::Instruction instruction_of(const Call& call) {

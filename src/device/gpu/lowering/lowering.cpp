@@ -1,5 +1,6 @@
 #include "device/gpu/lowering/lowering.h"
 
+#include "base/error.h"
 #include "device/gpu/kernels/attention.h"
 #include "device/gpu/kernels/move.h"
 #include "device/gpu/lowering/families.h"
@@ -39,14 +40,6 @@ void lower_lone(const BoundStep& step, Launches& launches) {
     case Op::get_rows: add_get_rows(launches, call.inputs[0], call.inputs[1], call.output); break;
     case Op::set_rows: add_set_rows(launches, call.inputs[0], call.inputs[1], call.output); break;
     case Op::pad: lower_pad(call, launches); break;
-    case Op::add:
-    case Op::subtract:
-    case Op::multiply:
-    case Op::divide:
-    case Op::scale:
-    case Op::clamp:
-    case Op::unary:
-    case Op::gated: lower_elementwise(step, launches); break;
     case Op::rms_norm:
     case Op::layer_norm: lower_norm(step, launches); break;
     case Op::softmax:
@@ -55,6 +48,9 @@ void lower_lone(const BoundStep& step, Launches& launches) {
     case Op::rope: lower_heads(step, launches); break;
     case Op::matmul: lower_lone_product(step, launches); break;
     case Op::attention: lower_attention(call, launches); break;
+    default:
+      require(op_info(call.op).elementwise(), "no GPU kernel for {}", op_info(call.op).name);
+      lower_elementwise(step, launches);
   }
 }
 
