@@ -1,1 +1,1 @@
-outboard_layer(plan SOURCES fuse.cpp place.cpp plan.cpp USES outboard_graph)
+outboard_layer(plan SOURCES fuse.cpp place.cpp plan.cpp trace.cpp USES outboard_graph)

@@ -1,7 +1,10 @@
 #include "plan/fuse.h"
 
 #include <algorithm>
+#include <bitset>
 #include <utility>
+
+#include "plan/trace.h"
 
 namespace outboard {
 namespace {
@@ -61,7 +64,13 @@ class Fuser {
   }
 
  private:
+  using Members = std::span<const Trace::Member>;
+  using NodeSet = std::bitset<kWindow>;  // Counted from first_.
+
+  uint32_t window_end() const { return std::min<size_t>(first_ + kWindow, graph_.nodes.size()); }
+
   bool match(const Pattern& pattern) {
+    if (pattern.trace != nullptr) return match_traced(pattern);
     if (!match_with_head(pattern) && !match_without_head(pattern)) return false;
     if (pattern.join != nullptr && step_.branches.size() == 2) add_join(pattern.join);
     return true;
@@ -81,8 +90,7 @@ class Fuser {
   bool match_without_head(const Pattern& pattern) {
     step_ = {.pattern = pattern.id};
     if (!add_branch(pattern, {first_})) return false;
-    const auto end = std::min<size_t>(first_ + kWindow, graph_.nodes.size());
-    for (uint32_t index = first_ + 1; index < end; ++index) {
+    for (uint32_t index = first_ + 1; index < window_end(); ++index) {
       if (step_.branches.size() == pattern.max_branches) break;
       add_branch(pattern, {index});
     }
@@ -146,6 +154,61 @@ class Fuser {
       independent = done_[index] || !conflict(graph_.nodes[index], rest);
     }
     return independent;
+  }
+
+  bool match_traced(const Pattern& pattern) {
+    Trace trace(graph_, done_, first_, window_end());
+    pattern.trace(trace);
+    for (Members members = trace.members(); !members.empty();
+         members = members.first(members.size() - 1)) {
+      step_ = {.pattern = pattern.id};
+      if (members.back().may_end && add_traced(members)) return true;
+    }
+    return false;
+  }
+
+  bool add_traced(Members members) {
+    NodeSet inside;
+    for (const Trace::Member& member : members) inside.set(member.index - first_);
+    std::vector<StepNode>& branch = step_.branches.emplace_back();
+    for (const Trace::Member& member : members) {
+      const Node& node = graph_.nodes[member.index];
+      const bool last = &member == &members.back();
+      const bool stored = last || !stays_inside(graph_.output(node), members, inside);
+      if (stored && !last && !member.may_store) return false;
+      for (uint32_t index = first_; index < member.index; ++index) {
+        if (!done_[index] && !inside[index - first_] && conflict(graph_.nodes[index], node))
+          return false;
+      }
+      if (stored && count_writers(members, graph_.output(node)) > 1) return false;
+      for (int input = 0; input < kMaxInputs; ++input) {
+        const bool outer =
+            node.inputs[input] != kNoValue && (member.inner_inputs >> input & 1) == 0;
+        if (outer && count_writers(members, graph_.input(node, input)) > 0) return false;
+      }
+      branch.push_back({member.index, kNotChained, member.role, stored});
+    }
+    return true;
+  }
+
+  // A temporary counts as a whole, since it is stored as a whole or not at all.
+  int count_writers(Members members, const Value& value) const {
+    return static_cast<int>(std::ranges::count_if(members, [&](const Trace::Member& member) {
+      const Value& result = graph_.output(graph_.nodes[member.index]);
+      return value.storage == Storage::temporary
+                 ? result.storage == Storage::temporary && result.handle == value.handle
+                 : overlaps(result, value);
+    }));
+  }
+
+  bool stays_inside(const Value& result, Members members, const NodeSet& inside) const {
+    if (result.storage != Storage::temporary) return false;
+    const TemporaryUses& uses = uses_[result.handle];
+    return uses.writers == count_writers(members, result) &&
+           std::ranges::all_of(uses.readers, [&](const Reader& reader) {
+             return reader.node >= first_ && reader.node < window_end() &&
+                    inside[reader.node - first_];
+           });
   }
 
   bool reads(const Node& node, const Value& value) const {

@@ -32,6 +32,8 @@ struct Stage {
   int repeats = 1;        ///< At most.
 };
 
+class Trace;
+
 /// The steps that one kernel can run. The head and the join are always optional.
 struct Pattern {
   int id;  ///< The device's own name for it.
@@ -39,6 +41,7 @@ struct Pattern {
   std::vector<Stage> branch;
   size_t max_branches = 1;
   Accepts join = nullptr;
+  void (*trace)(Trace&) = nullptr;  ///< In place of all the stages; see trace.h.
 };
 
 }  // namespace outboard

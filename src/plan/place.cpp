@@ -71,7 +71,7 @@ template <typename Visitor>
 void for_each_stored(const Graph& graph, const Step& step, const Visitor& visit) {
   std::vector<uint32_t> passed;
   const auto pass = [&](const StepNode& member) {
-    passed.push_back(graph.output(graph.nodes[member.index]).handle);
+    if (!member.also_stored) passed.push_back(graph.output(graph.nodes[member.index]).handle);
   };
   std::ranges::for_each(step.head, pass);
   for (const auto& branch : step.branches) {

@@ -52,7 +52,8 @@ std::vector<BoundStep> bind_steps(const Plan& plan, std::byte* scratch,
   };
   const auto call = [&](const StepNode& member) {
     const Node& node = plan.graph.nodes[member.index];
-    Call bound{node.op, node.parameters, {}, tensor(node.output), member.chained_input};
+    Call bound{node.op,    node.parameters, {}, tensor(node.output), member.chained_input,
+               member.role};
     for (int i = 0; i < kMaxInputs; ++i) bound.inputs[i] = tensor(node.inputs[i]);
     return bound;
   };

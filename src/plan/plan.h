@@ -29,6 +29,7 @@ struct Call {
   std::array<Tensor, kMaxInputs> inputs{};
   Tensor output;
   int chained_input = kNotChained;
+  int role = 0;
 
   /// Of two inputs, the one that does not come from the member before.
   const Tensor& other_input() const { return inputs[chained_input == 1 ? 0 : 1]; }

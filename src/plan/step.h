@@ -19,6 +19,8 @@ inline constexpr int kNotChained = -1;
 ///
 /// Head and branches are chains, in which each member reads the result of the one before. Without
 /// a head the branches are merely independent. Results passed inside a step are never stored.
+///
+/// A traced step is one branch whose members may read any of those before them.
 template <typename Member>
 struct BasicStep {
   int pattern = kUnfused;  ///< Pattern::id. An unfused step is one branch of one member.
@@ -41,6 +43,8 @@ struct StepNode {
   uint32_t index;  ///< Into Graph::nodes.
   /// The input that comes from the member before; for a join, from the first branch.
   int chained_input = kNotChained;
+  int role = 0;              ///< In a traced step, the pattern's own name for this member.
+  bool also_stored = false;  ///< In a traced step, although it is not the last.
 };
 
 using Step = BasicStep<StepNode>;

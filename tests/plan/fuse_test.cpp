@@ -4,6 +4,7 @@
 
 #include "graph/builder.h"
 #include "plan/plan.h"
+#include "plan/trace.h"
 
 namespace outboard {
 namespace {
@@ -13,7 +14,22 @@ bool is(const Candidate& candidate) {
   return ((candidate.node.op == kAccepted) || ...);
 }
 
+// x = layer_norm(input), y = softmax(x) * x, and then perhaps y / clamp(y).
+void trace_diamond(Trace& trace) {
+  const Link x = trace.take(0, Op::layer_norm, {});
+  if (!x) return;
+  trace.may_store();
+  const Link soft = trace.take(1, Op::softmax, {x});
+  if (!soft) return;
+  const Link y = trace.take(2, Op::multiply, {soft, x});
+  if (!y) return;
+  trace.may_end();
+  const Link bound = trace.take(3, Op::clamp, {y});
+  if (bound && trace.take(4, Op::divide, {y, bound})) trace.may_end();
+}
+
 const std::vector<Pattern> kPatterns = {
+    {.id = 2, .trace = trace_diamond},
     {0, {}, {{is<Op::add, Op::scale, Op::rms_norm>, true, 3}}},
     {1,
      {{is<Op::rms_norm>, true}, {is<Op::scale>}},
@@ -118,6 +134,57 @@ TEST_F(Fuse, AHeadIsStoredUnlessAllItsReadersAreBranches) {
 TEST_F(Fuse, BranchesDoNotDependOnEachOther) {
   product(product(fresh()));
   EXPECT_EQ(steps(), "0; 1");
+}
+
+class Traced : public Fuse {
+ protected:
+  void begin(ValueId input) {
+    x = apply(Op::layer_norm, {input});
+    soft = apply(Op::softmax, {x});
+    y = apply(Op::multiply, {soft, x});
+  }
+  void end(ValueId result) { apply_into(result, Op::divide, {y, apply(Op::clamp, {y})}); }
+
+  ValueId x = kNoValue;
+  ValueId soft = kNoValue;
+  ValueId y = kNoValue;
+};
+
+TEST_F(Traced, StoresOnlyWhatIsReadOutside) {
+  begin(fresh());
+  end(fresh());
+  EXPECT_EQ(steps(), "0 1 2 3 4");
+  EXPECT_EQ(plan.steps[0].branches[0][3].role, 3);
+  EXPECT_EQ(plan.scratch.bytes, 0);
+
+  begin(fresh());
+  apply_into(fresh(), Op::copy, {x});
+  end(fresh());
+  EXPECT_EQ(steps(), "0 1 2 4 5; 3");
+  EXPECT_EQ(plan.scratch.bytes, kScratchAlignment);
+}
+
+TEST_F(Traced, EndsBeforeAResultThatItCannotStore) {
+  begin(fresh());
+  end(fresh());
+  apply(Op::copy, {y});
+  EXPECT_EQ(steps(), "0 1 2; 3; 4; 5");
+  begin(fresh());
+  apply(Op::copy, {soft});
+  EXPECT_EQ(steps(), "0; 1; 2; 3");
+}
+
+TEST_F(Traced, EndsBeforeAHazard) {
+  begin(at(0));
+  end(at(60));
+  EXPECT_EQ(steps(), "0 1 2; 3; 4") << "it writes what the step reads";
+  begin(fresh());
+  apply(Op::copy, {at(0)});
+  end(at(60));
+  EXPECT_EQ(steps(), "0 1 2; 3; 4; 5") << "it writes what a node that it passes reads";
+  begin(fresh());
+  apply(Op::divide, {y, apply_into(y, Op::clamp, {y})});
+  EXPECT_EQ(steps(), "0 1 2; 3; 4") << "its input has been overwritten";
 }
 
 TEST_F(Fuse, EmptyNodesGoAndDisturbedInputsAreCopied) {
