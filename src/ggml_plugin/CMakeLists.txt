@@ -1,5 +1,8 @@
 outboard_layer(ggml_plugin
-  SOURCES backend.cpp host.cpp operations.cpp plan_cache.cpp session.cpp translate.cpp
+  SOURCES
+    backend.cpp host.cpp operations.cpp plan_cache.cpp session.cpp translate.cpp
+    rules/elements.cpp rules/expansion.cpp rules/moves.cpp rules/products.cpp rules/recurrences.cpp
+    rules/rows.cpp rules/windows.cpp
   USES outboard_client ${CMAKE_DL_LIBS})
 
 add_library(ggml-outboard MODULE plugin.cpp)

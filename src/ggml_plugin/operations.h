@@ -7,29 +7,9 @@
 
 #include "device/device_info.h"
 #include "ggml_plugin/host.h"
+#include "ggml_plugin/rules/expansion.h"
 
 namespace outboard::plugin {
-
-/// Which columns of a tensor an operation reads.
-enum class Part : uint8_t { whole, first_half, second_half };
-
-struct Operand {
-  const ggml::Tensor* tensor = nullptr;
-  Part part = Part::whole;
-
-  /// From the tensor's first byte.
-  uint64_t offset() const {
-    return part == Part::second_half ? tensor->shape[0] / 2 * tensor->strides[0] : 0;
-  }
-};
-
-/// Its result is the node itself.
-struct Operation {
-  Op op{};
-  Parameters parameters;
-  std::array<Operand, kMaxInputs> inputs{};
-  const char* refusal = nullptr;  ///< If set, why Outboard has no such operation.
-};
 
 /// Reads a host's types and operations by their names. For any number of threads.
 class Vocabulary {
@@ -38,12 +18,12 @@ class Vocabulary {
 
   std::optional<Type> type_of(const ggml::Tensor& tensor) const;
   /// Throws for a type that Outboard lacks.
-  Layout layout_of(const Operand& operand) const;
+  Layout layout_of(const ggml::Tensor& tensor) const;
 
   /// False for views, and for known operations on no elements.
   bool computes(const ggml::Tensor& node) const;
-  /// For a node that computes.
-  Operation operation_of(const ggml::Tensor& node) const;
+  /// For a node that computes. Throws with the reason if Outboard has nothing that means the same.
+  void expand(const ggml::Tensor& node, NodeSink& sink) const;
   /// Empty if the device can run the node; otherwise the reason why not.
   std::string refusal(const ggml::Tensor& node, const DeviceInfo& device) const;
 
@@ -63,6 +43,9 @@ class Vocabulary {
     Search search_;
     mutable std::array<std::atomic<int16_t>, 256> found_{};  // The position + 2; 0 until asked.
   };
+
+  /// Null if there is none.
+  const Rule* rule_of(const ggml::Tensor& node) const;
 
   Index types_;
   Index ops_;

@@ -39,7 +39,7 @@ class ByteSet {
   std::vector<Range> ranges_;
 };
 
-class Translator {
+class Translator final : public NodeSink {
  public:
   Translator(const Host& host, const Vocabulary& vocabulary, const void* buffer_type)
       : host_(host), vocabulary_(vocabulary), buffer_type_(buffer_type) {}
@@ -54,15 +54,31 @@ class Translator {
     result_.graph.values.reserve(3 * work.size());
     result_.graph.nodes.reserve(work.size());
     find_temporaries(work);
-    for (const ggml::Tensor* node : work) add_node(*node);
+    for (const ggml::Tensor* node : work) expand(*node);
     return std::move(result_);
+  }
+
+  uint32_t add_temporary(uint64_t bytes) override {
+    result_.graph.temporaries.push_back(bytes);
+    return static_cast<uint32_t>(result_.graph.temporaries.size() - 1);
+  }
+
+  void add_node(Op op, const Parameters& parameters, std::span<const View> inputs,
+                const View& output) override {
+    Node node{.op = op, .parameters = parameters};
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i]) node.inputs.at(i) = value_of(inputs[i]);
+    }
+    node.output = value_of(output);
+    result_.graph.nodes.push_back(node);
   }
 
  private:
   static constexpr uint32_t kStored = UINT32_MAX;
 
   struct Known {
-    ValueId value = kNoValue;
+    bool met = false;
+    ValueId value = kNoValue;      // Of the whole tensor.
     uint32_t temporary = kStored;  // Of a root.
   };
 
@@ -76,44 +92,44 @@ class Translator {
       const Region region{buffer_of(*node), offset_of(*node), host_.bytes_of(node)};
       if (host_.usage_of(node->buffer) != ggml::Usage::compute) continue;
       if (!written_later.add(region) || (node->flags & ggml::kOutputFlag) != 0) continue;
-      known_[node].temporary = static_cast<uint32_t>(result_.graph.temporaries.size());
-      result_.graph.temporaries.push_back(region.bytes);
+      known_[node].temporary = add_temporary(region.bytes);
     }
   }
 
-  void add_node(const ggml::Tensor& tensor) {
-    const Operation operation = vocabulary_.operation_of(tensor);
-    if (operation.refusal != nullptr) {
-      fail(ErrorCode::unsupported, "cannot run {} for '{}': {}", host_.describe_op(&tensor),
-           tensor.name.data(), operation.refusal);
+  void expand(const ggml::Tensor& node) {
+    // A rule may read the shape of a source and none of its elements.
+    for (const ggml::Tensor* source : node.sources) {
+      if (source == nullptr || std::exchange(known_[source].met, true)) continue;
+      result_.sources.push_back(source);
+      if (source->view_of != nullptr) result_.sources.push_back(source->view_of);
     }
-    Node node{.op = operation.op, .parameters = operation.parameters};
-    for (int i = 0; i < kMaxInputs; ++i) {
-      if (operation.inputs[i].tensor != nullptr) node.inputs[i] = input(operation.inputs[i]);
+    known_[&node].met = true;
+    if (node.view_of != nullptr) result_.sources.push_back(node.view_of);
+    try {
+      vocabulary_.expand(node, *this);
+    } catch (const Error& error) {
+      fail(error.code(), "cannot run {} for '{}': {}", host_.describe_op(&node), node.name.data(),
+           error.what());
     }
-    Known& known = known_[&tensor];
-    node.output = known.value = add_value({&tensor}, known);
-    if (tensor.view_of != nullptr) result_.sources.push_back(tensor.view_of);
-    result_.graph.nodes.push_back(node);
   }
 
-  ValueId input(const Operand& operand) {
-    Known& known = known_[operand.tensor];
-    if (known.value == kNoValue) {
-      result_.sources.push_back(operand.tensor);
-      if (operand.tensor->view_of != nullptr) result_.sources.push_back(operand.tensor->view_of);
-    }
-    if (operand.part != Part::whole) return add_value(operand, known);
-    if (known.value == kNoValue) known.value = add_value(operand, known);
+  ValueId value_of(const View& view) {
+    if (view.temporary)
+      return result_.graph.add_value({Storage::temporary, *view.temporary, view.offset, view});
+    Known& known = known_[view.tensor];
+    const bool whole = view.offset == 0 && view.shape == view.tensor->shape &&
+                       view.strides == view.tensor->strides;
+    if (!whole) return add_value(view, known);
+    if (known.value == kNoValue) known.value = add_value(view, known);
     return known.value;
   }
 
-  ValueId add_value(const Operand& operand, const Known& known) {
-    const ggml::Tensor& tensor = *operand.tensor;
+  ValueId add_value(const View& view, const Known& known) {
+    const ggml::Tensor& tensor = *view.tensor;
     const ggml::Tensor& root = tensor.root();
     const uint32_t temporary = &root == &tensor ? known.temporary : known_[&root].temporary;
-    const Layout layout = vocabulary_.layout_of(operand);
-    const uint64_t offset = offset_of(tensor) + operand.offset();
+    const Layout& layout = view;
+    const uint64_t offset = offset_of(tensor) + view.offset;
     if (temporary == kStored) {
       return result_.graph.add_value({Storage::buffer, buffer_of(root), offset, layout});
     }

@@ -5,7 +5,7 @@ outboard_layer(cpu
     kernels/prompt_attention.cpp kernels/row_access.cpp kernels/rowwise.cpp
     kernels/token_attention.cpp
     reference/attention.cpp reference/elementwise.cpp reference/matmul.cpp reference/move.cpp
-    reference/reference.cpp reference/rowwise.cpp
+    reference/recurrence.cpp reference/reference.cpp reference/rowwise.cpp reference/windows.cpp
     simd/routines.cpp
   USES outboard_plan)
 

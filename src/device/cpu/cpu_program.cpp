@@ -36,7 +36,8 @@ std::unique_ptr<Kernel> make_fast_kernel(const Machine& machine, const BoundStep
     case Op::get_rows:
     case Op::set_rows: return make_indexed_rows(machine, call);
     case Op::rms_norm:
-    case Op::layer_norm: return make_norm(machine, call);
+    case Op::layer_norm:
+    case Op::l2_norm: return make_norm(machine, call);
     case Op::softmax: return make_softmax(machine, call);
     case Op::rope: return make_rope(machine, call);
     case Op::matmul:

@@ -2,6 +2,7 @@
 
 #include "device/cpu/kernels/kernel.h"
 #include "device/cpu/kernels/row_access.h"
+#include "graph/scalar_math.h"
 
 namespace outboard::cpu {
 namespace {
@@ -65,6 +66,17 @@ class Elementwise final : public Kernel {
       case Op::gated:  // `to` may be y.
         simd.apply(parameters.as<FunctionParameters>().function, x, count, spare);
         simd.combine(Op::multiply, spare, y, count, to);
+        break;
+      case Op::gated_clamped: {
+        const auto clamped = parameters.as<ClampedGateParameters>();
+        for (int64_t i = 0; i < count; ++i) to[i] = clamped_gate(clamped, x[i], y[i]);
+        break;
+      }
+      case Op::maximum:
+        for (int64_t i = 0; i < count; ++i) to[i] = std::fmax(x[i], y[i]);
+        break;
+      case Op::minimum:
+        for (int64_t i = 0; i < count; ++i) to[i] = std::fmin(x[i], y[i]);
         break;
       default: simd.combine(call_.op, x, y, count, to);
     }

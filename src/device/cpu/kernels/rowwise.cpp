@@ -4,6 +4,7 @@
 #include "device/cpu/kernels/kernel.h"
 #include "device/cpu/kernels/scoring.h"
 #include "device/cpu/kernels/work_layout.h"
+#include "graph/scalar_math.h"
 
 namespace outboard::cpu {
 namespace {
@@ -78,7 +79,11 @@ class Norm final : public RowKernel {
       }
       const double variance = mean_of(
           [&](Piece piece) { return simd.squared_distance(x + piece.first, piece.count, mean); });
-      simd.rescale(x, count, mean, static_cast<float>(1 / std::sqrt(variance + epsilon)), 0, to);
+      const double divisor =
+          call().op == Op::l2_norm
+              ? std::max(std::sqrt(variance * static_cast<double>(count)), epsilon)
+              : std::sqrt(variance + epsilon);
+      simd.rescale(x, count, mean, static_cast<float>(1 / divisor), 0, to);
     });
     return true;
   }
@@ -138,10 +143,11 @@ class Rope final : public RowKernel {
     const int64_t cost = shape[0] * shape[1] + pairs_ * kCostOfTurn;
     for_each_item(machine(), shape[2] * shape[3], cost, [&](int64_t item, int thread) {
       const int64_t token = item % shape[2];
-      const auto position = load<int32_t>(call().inputs[1].data + token * sizeof(int32_t));
       Turn* turns = turns_.in(work, thread);
       for (int64_t pair = 0; pair < pairs_; ++pair) {
-        const double angle = position * frequencies[pair];
+        const std::byte* positions =
+            call().inputs[1].row(rope_pair(rope_, static_cast<int>(pair)).axis, 0, 0);
+        const double angle = load<int32_t>(positions + token * sizeof(int32_t)) * frequencies[pair];
         turns[pair] = {static_cast<float>(std::cos(angle) * rope_.magnitude),
                        static_cast<float>(std::sin(angle) * rope_.magnitude)};
       }
@@ -163,8 +169,10 @@ class Rope final : public RowKernel {
     const Tensor& divisors = call().inputs[2];
     const double ratio = std::pow(rope_.base, -2.0 / rope_.rotated);
     const double ramp_length = std::max(0.001F, rope_.ramp_end - rope_.ramp_begin);
-    double plain = 1;
+    const double first = rope_.sense == RopeSense::forward ? 1 : -1;
+    double plain = first;
     for (int64_t pair = 0; pair < pairs_; ++pair, plain *= ratio) {
+      if (rope_pair(rope_, static_cast<int>(pair)).rank == 0) plain = first;
       const double ramp = (static_cast<double>(pair) - rope_.ramp_begin) / ramp_length;
       const double mix = (1 - std::clamp(ramp, 0.0, 1.0)) * rope_.extrapolation;
       const float divisor = divisors ? load<float>(divisors.data + pair * sizeof(float)) : 1;

@@ -49,6 +49,13 @@ double apply(const Call& call, double x, double y) {
     case Op::subtract: return x - y;
     case Op::multiply: return x * y;
     case Op::divide: return x / y;
+    case Op::maximum: return std::fmax(x, y);
+    case Op::minimum: return std::fmin(x, y);
+    case Op::gated_clamped: {
+      const auto [sharpness, limit, bias] = call.parameters.as<ClampedGateParameters>();
+      const double gate = std::fmin(x, limit);
+      return gate * sigmoid(sharpness * gate) * (std::fmax(std::fmin(y, limit), -limit) + bias);
+    }
     case Op::scale: {
       const auto scale = call.parameters.as<ScaleParameters>();
       return x * scale.factor + scale.bias;

@@ -76,19 +76,60 @@ void copy_elements(const Tensor& from, const Tensor& to) {
   }
 }
 
+int64_t bring_inside(int64_t index, int64_t extent, Border border) {
+  if (border == Border::zeros) return index;
+  if (border == Border::wrap || extent == 1) return (index % extent + extent) % extent;
+  const int64_t last = extent - 1;
+  return last - std::abs(std::abs(index) % (2 * last) - last);
+}
+
 }  // namespace
 
 void copy(const Call& call) { copy_elements(call.inputs[0], call.output); }
 
 void pad(const Call& call) {
-  const auto margins = call.parameters.as<PadParameters>().axes;
-  const std::vector<float> zeros(call.output.columns());
-  for_each_row(call.output, [&](RowIndex at) { write_row(call.output, at, zeros); });
-  Tensor inside = call.output;
-  inside.shape = call.inputs[0].shape;
-  for (int axis = 0; axis < kRank; ++axis)
-    inside.data += margins[axis].before * inside.strides[axis];
-  for_each_row(inside, [&](RowIndex at) { write_row(inside, at, read_row(call.inputs[0], at)); });
+  const auto pad = call.parameters.as<PadParameters>();
+  const Tensor& x = call.inputs[0];
+  const int bytes = type_info(call.output.type).block_bytes;
+  for_each_index(call.output.shape, [&](const Index& at) {
+    Index from{};
+    for (int axis = 0; axis < kRank; ++axis)
+      from[axis] = bring_inside(at[axis] - pad.axes[axis].before, x.shape[axis], pad.border);
+    if (!contains(x, from)) {
+      std::memset(address_of(call.output, at), 0, bytes);
+    } else if (x.type == call.output.type) {
+      std::memcpy(address_of(call.output, at), address_of(x, from), bytes);
+    } else {
+      set_element(call.output, at, element(x, from));
+    }
+  });
+}
+
+void fill(const Call& call) {
+  const auto fill = call.parameters.as<FillParameters>();
+  set_elements(call.output, [&](const Index& at) {
+    return fill.value + fill.step * static_cast<double>(at[0]);
+  });
+}
+
+void band(const Call& call) {
+  const auto band = call.parameters.as<BandParameters>();
+  set_elements(call.output, [&](const Index& at) {
+    const int64_t diagonal = at[0] - at[1];
+    return diagonal >= band.lowest && diagonal <= band.highest ? element(call.inputs[0], at)
+                                                               : band.outside;
+  });
+}
+
+bool add_rows(const Call& call) {
+  const Tensor& table = call.inputs[1];
+  bool in_range = true;
+  set_elements(call.output, [&](const Index& at) {
+    const auto id = expert_of(call.inputs[2], {at[1], at[2]}, table.shape[1], in_range);
+    const double x = element(call.inputs[0], at);
+    return id ? x + element(table, {at[0], *id}) : x;
+  });
+  return in_range;
 }
 
 bool get_rows(const Call& call) {

@@ -8,14 +8,32 @@ bool run(const Call& call) {
   switch (call.op) {
     case Op::get_rows: return get_rows(call);
     case Op::set_rows: return set_rows(call);
+    case Op::add_rows: return add_rows(call);
+    case Op::matmul_experts: return matmul_experts(call);
+    case Op::linear_attention:
+    case Op::wkv7:
+    case Op::delta_rule:
+    case Op::selective_scan: return recurrence(call);
+    case Op::rms_norm:
+    case Op::layer_norm:
+    case Op::l2_norm: norm(call); break;
     case Op::copy: copy(call); break;
     case Op::pad: pad(call); break;
-    case Op::rms_norm:
-    case Op::layer_norm: norm(call); break;
+    case Op::fill: fill(call); break;
+    case Op::band: band(call); break;
     case Op::softmax: softmax(call); break;
     case Op::rope: rope(call); break;
+    case Op::reduce: reduce(call); break;
+    case Op::running_sum: running_sum(call); break;
+    case Op::argsort: argsort(call); break;
     case Op::matmul: matmul(call); break;
     case Op::attention: attention(call); break;
+    case Op::solve_triangular: solve_triangular(call); break;
+    case Op::unfold: unfold(call); break;
+    case Op::fold: fold(call); break;
+    case Op::convolve_channels: convolve_channels(call); break;
+    case Op::pool: pool(call); break;
+    case Op::resize: resize(call); break;
     default: elementwise(call);
   }
   return true;
