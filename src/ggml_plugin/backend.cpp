@@ -70,8 +70,7 @@ void fill(ggml::Buffer* buffer, const ggml::Tensor* tensor, uint8_t value, size_
 
 void read(ggml::Buffer* buffer, const ggml::Tensor* tensor, std::byte* data, size_t offset,
           size_t bytes) {
-  session(buffer).start_read(*tensor, offset, {data, bytes});
-  session(buffer).finish_reads();
+  session(buffer).read(*tensor, offset, {data, bytes});
 }
 
 // ggml's own fallbacks for these two would wait for each piece.

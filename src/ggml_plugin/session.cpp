@@ -34,6 +34,7 @@ bool Session::attempt(const Action& action) {
 
 template <typename Action>
 bool Session::in_order(const Action& action) {
+  read_ahead_.discard();
   return attempt([&] {
     flush_partial_weight();
     action();
@@ -64,7 +65,10 @@ MemoryReport Session::memory() {
 
 bool Session::supports(const ggml::Tensor& node) {
   const std::string refusal = vocabulary_.refusal(node, device_);
-  if (refusal.empty()) return true;
+  // ggml would not send a node that works in place after its refused input to the CPU.
+  if (refusal.empty()) {
+    return node.view_of == nullptr || !vocabulary_.computes(node) || supports(*node.view_of);
+  }
   const char* op = host_.describe_op(&node);
   const int32_t type = (node.sources[0] != nullptr ? *node.sources[0] : node).type;
   const std::scoped_lock lock(refusals_mutex_);
@@ -93,6 +97,7 @@ std::unique_ptr<Allocation> Session::allocate(uint64_t bytes) {
 void Session::free(std::unique_ptr<Allocation> allocation) {
   const std::scoped_lock lock(mutex_);
   plans_.forget(allocation->buffer);
+  read_ahead_.forget();
   in_order([&] { workspace_->free(allocation->buffer); });
 }
 
@@ -104,6 +109,7 @@ void Session::clear(const Allocation& allocation, uint8_t value) {
 
 void Session::write(const ggml::Tensor& tensor, uint64_t offset, std::span<const std::byte> bytes) {
   const std::scoped_lock lock(mutex_);
+  read_ahead_.discard();
   const bool written = attempt([&] {
     if (is_weight(tensor) && gather_weight(tensor, offset, bytes)) return;
     flush_partial_weight();
@@ -116,6 +122,17 @@ void Session::fill(const ggml::Tensor& tensor, uint64_t offset, uint64_t bytes, 
   const std::scoped_lock lock(mutex_);
   const Region region = region_of(tensor, offset, bytes);
   if (!in_order([&] { workspace_->fill(region, value); })) lost_data_ = true;
+}
+
+void Session::read(const ggml::Tensor& tensor, uint64_t offset, std::span<std::byte> bytes) {
+  bool done = bytes.empty();
+  if (!done && host_.usage_of(tensor.root().buffer) == ggml::Usage::compute) {
+    const std::scoped_lock lock(mutex_);
+    const Region region = region_of(tensor, offset, bytes.size());
+    attempt([&] { done = read_ahead_.read(region, bytes, *workspace_); });
+  }
+  if (!done) start_read(tensor, offset, bytes);
+  finish_reads();
 }
 
 void Session::start_read(const ggml::Tensor& tensor, uint64_t offset, std::span<std::byte> bytes) {
@@ -156,7 +173,11 @@ bool Session::copy(const ggml::Tensor& to, const ggml::Tensor& from) {
 bool Session::compute(const ggml::Graph& graph) {
   const HostGraph given{host_.uid_of(graph), host_.nodes_of(graph)};
   const std::scoped_lock lock(mutex_);
-  const bool queued = in_order([&] { workspace_->run(plan_for(given)); });
+  const bool queued = in_order([&] {
+    const PlanId plan = plan_for(given);
+    workspace_->run(plan);
+    read_ahead_.ran(plan);
+  });
   if (!queued) host_was_told_ = true;
   return queued;
 }

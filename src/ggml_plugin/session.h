@@ -9,6 +9,7 @@
 
 #include "ggml_plugin/allocation.h"
 #include "ggml_plugin/plan_cache.h"
+#include "ggml_plugin/read_ahead.h"
 
 namespace outboard::plugin {
 
@@ -36,6 +37,7 @@ class Session {
   /// Offsets count from the tensor's first byte.
   void write(const ggml::Tensor& tensor, uint64_t offset, std::span<const std::byte> bytes);
   void fill(const ggml::Tensor& tensor, uint64_t offset, uint64_t bytes, uint8_t value);
+  void read(const ggml::Tensor& tensor, uint64_t offset, std::span<std::byte> bytes);
   /// `bytes` holds the data after the next `finish_reads`.
   void start_read(const ggml::Tensor& tensor, uint64_t offset, std::span<std::byte> bytes);
   /// Costs nothing if there are none.
@@ -86,6 +88,7 @@ class Session {
   std::unique_ptr<Workspace> workspace_;  // Null after a failure.
   PlanCache plans_;
   std::vector<Read> reads_;
+  ReadAhead read_ahead_;
   PartialWeight partial_;
   std::atomic<bool> lost_data_ = false;
   std::atomic<bool> host_was_told_ = false;
