@@ -28,7 +28,7 @@ Runs one job on a model and prints one line of JSON. DRIVE_VERBOSE=1 shows llama
   --device NAME     a ggml device, or "none" for llama.cpp's CPU (default: the first GPU)
   --rpc HOST:PORT   a device behind ggml's RPC server instead
   --backends DIR    load back ends from DIR and GGML_BACKEND_PATH only
-  --threads 4  --flash-attn 0|1
+  --threads 4  --flash-attn 0|1  --cache-type f16
   --jobs 1          load the model once, then run a job for each line of options on stdin
 
 Speed, on fixed token ids (the default job):

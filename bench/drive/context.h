@@ -35,6 +35,14 @@ inline void pause(const Options& options) {
   std::getline(std::cin, line);
 }
 
+inline ggml_type type_named(const std::string& name) {
+  for (int number = 0; number < GGML_TYPE_COUNT; ++number) {
+    const auto type = static_cast<ggml_type>(number);
+    if (const char* known = ggml_type_name(type); known != nullptr && name == known) return type;
+  }
+  throw std::invalid_argument("ggml has no type " + name);
+}
+
 /// Raw floats, row after row. With an empty path the rows go nowhere.
 class FloatFile {
  public:
@@ -63,6 +71,9 @@ class Context {
       params.flash_attn_type = options.number("flash-attn", 0) != 0
                                    ? LLAMA_FLASH_ATTN_TYPE_ENABLED
                                    : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    }
+    if (options.has("cache-type")) {
+      params.type_k = params.type_v = type_named(options.text("cache-type"));
     }
     context_.reset(llama_init_from_model(model, params));
     if (!context_) throw std::runtime_error("cannot create a context");

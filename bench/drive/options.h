@@ -47,10 +47,10 @@ class Options {
 
  private:
   static constexpr std::string_view kNames[] = {
-      "backends",      "batch",    "depth",   "device",    "embed", "embeddings",
-      "flash-attn",    "generate", "jobs",    "logits",    "pause", "prompt",
-      "prompt-logits", "repeats",  "rpc",     "rpc-cache", "score", "serve-rpc",
-      "soak",          "streams",  "threads", "tokens",    "vary"};
+      "backends",   "batch",         "cache-type", "depth",   "device",    "embed",
+      "embeddings", "flash-attn",    "generate",   "jobs",    "logits",    "pause",
+      "prompt",     "prompt-logits", "repeats",    "rpc",     "rpc-cache", "score",
+      "serve-rpc",  "soak",          "streams",    "threads", "tokens",    "vary"};
 
   std::map<std::string, std::string> values_;
 };
