@@ -37,6 +37,7 @@ test-build:
 	cmake --build --preset test
 
 test: test-build
+	@scripts/get_hosts.sh
 	@scripts/get_models.sh
 	$(CTEST) --preset test --output-junit $(word 1,$(REPORTS))
 	$(PYTHON) -m pytest --junitxml $(word 2,$(REPORTS))

@@ -20,16 +20,7 @@ is_complete() {
 publish() { is_complete "$1" && ln -sfnT "$1" "$assets/llama"; }
 
 from_conda() {
-  local client prefix=$assets/llama-conda
-  for client in micromamba mamba conda; do
-    have $client || continue
-    say "Installing $conda_package from conda-forge into $prefix"
-    rm -rf "$prefix"
-    quietly $client create --yes --prefix "$prefix" --override-channels --channel conda-forge \
-      "$conda_package" && publish "$prefix"
-    return
-  done
-  return 1
+  have_conda && conda_install "$conda_package" "$assets/llama-conda" && publish "$assets/llama-conda"
 }
 
 from_path() {

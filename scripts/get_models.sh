@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Makes small real models in .cache/models. Needs get_python.sh and get_llama.sh to have run.
 #
-#   get_models.sh [chat-f16] [chat-q4_k_m] [embed-f16] [gpt2-f16]      (default: the first three)
+#   get_models.sh [chat-f16] [chat-q4_k_m] [embed-f16] [whisper-tiny] [gpt2-f16]
+#
+# The default is all but the last.
 source "$(dirname "$0")/common.sh"
 lock models
 mkdir -p "$assets/models"
@@ -13,6 +15,7 @@ convert() {
 
 make_model() {
   local file=$assets/models/$1.gguf
+  [[ $1 != whisper-* ]] || file=${file%.gguf}.bin
   [[ -f $file ]] && return
   case $1 in
     chat-f16)
@@ -26,9 +29,13 @@ make_model() {
       ;;
     embed-f16) convert sentence-transformers/all-MiniLM-L6-v2 "$file" ;;
     gpt2-f16) convert openai-community/gpt2 "$file" ;;
+    whisper-tiny)
+      say "Downloading openai/$1 and converting it for whisper.cpp"
+      "$python" "$root/scripts/convert_whisper.py" "openai/$1" "$file"
+      ;;
     *) die "no model is called $1" ;;
   esac
 }
 
-(($#)) || set -- chat-f16 chat-q4_k_m embed-f16
+(($#)) || set -- chat-f16 chat-q4_k_m embed-f16 whisper-tiny
 for name; do make_model "$name"; done

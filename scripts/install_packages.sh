@@ -9,7 +9,7 @@ declare -A packages=(
            flatbuffers-compiler libcli11-dev nlohmann-json3-dev libhwy-dev libcpp-httplib-dev
            pkg-config libssl-dev zlib1g-dev libbrotli-dev"
   [python]="python3 python3-venv ca-certificates"
-  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev"
+  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev flite"
   [lint]="clang-format-19 clang-tidy-19 git"
   [hip]="hipcc libamdhip64-dev rocm-device-libs clang-19 lld-19 clang-tools-19 llvm-19"
 )
