@@ -79,6 +79,11 @@ def graph_splits(log):
     return max(int(count) for count in re.findall(r"graph.* splits = (\d+)", log))
 
 
+def refusals(log):
+    """The operations that the plugin left to the client."""
+    return re.findall(r"warning: (\w+ of \w+) is left to this machine's CPU", log)
+
+
 class Background:
     """A running program, with its stdout and stderr in a file."""
 
