@@ -49,11 +49,6 @@ inline bool divides(int64_t part, int64_t whole) {
   return whole == 0 || (part > 0 && whole % part == 0);
 }
 
-void require_shapes(bool holds, const char* what, const Layout& first, const Layout& second) {
-  if (holds) return;
-  fail(ErrorCode::invalid_argument, "{}: {} and {}", what, to_string(first), to_string(second));
-}
-
 inline void require_shapes(bool holds, const char* what, const Layout& first,
                            const Layout& second) {
   if (holds) return;
