@@ -21,16 +21,6 @@ void check_sections(const RopeParameters& rope) {
 
 Shape same_shape(const Signature& signature) { return float_input(signature, 0).shape; }
 
-Shape pad(const Signature& signature) {
-  const Layout& x = float_input(signature, 0);
-  require(!x.empty(), "there is nothing to pad");
-  const auto pad = signature.parameters.as<PadParameters>();
-  Shape shape = x.shape;
-  for (int axis = 0; axis < kRank; ++axis)
-    shape[axis] += int64_t{pad.axes[axis].before} + pad.axes[axis].after;
-  return shape;
-}
-
 Shape binary(const Signature& signature) {
   const Layout& left = float_input(signature, 0);
   const Layout& right = float_input(signature, 1);
