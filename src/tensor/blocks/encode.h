@@ -21,7 +21,9 @@ OUTBOARD_PORTABLE void encode_steps(const float* values, float origin, float ste
   const float inverse = inverse_or_zero(step);
   store(block, float_to_f16(step));
   for (int i = 0; i < 32; ++i) {
-    const float code = fmaf(values[i] - origin, inverse, Format::kZeroPoint + 0.5F);
+    // Ties, which narrow floats are full of, go ggml's way only if the product is rounded before
+    // the sum. Written like this, no compiler may fuse the two.
+    const float code = fmaf(values[i] - origin, inverse, 0) + (Format::kZeroPoint + 0.5F);
     write_code<Format>(block, i, static_cast<int>(fminf(fmaxf(code, 0), kTop)));
   }
 }

@@ -16,12 +16,14 @@ struct Q8_0 : BlockDefaults {
   static OUTBOARD_PORTABLE Affine affine(const uint8_t* header, int /*span*/) {
     return {load_f16(header), 0};
   }
+
+  /// ggml's encoders differ at ties. This rounds as the one for AVX does.
   static OUTBOARD_PORTABLE void encode(const float* values, uint8_t* block) {
-    const float step = fabsf(signed_peak(values)) / 127;
-    const float inverse = inverse_or_zero(step);
-    store(block, float_to_f16(step));
+    const float peak = fabsf(signed_peak(values));
+    const float inverse = peak != 0 ? 127 / peak : 0;
+    store(block, float_to_f16(peak / 127));
     for (int i = 0; i < kElements; ++i) {
-      const float code = fminf(fmaxf(roundf(values[i] * inverse), -127), 127);
+      const float code = fminf(fmaxf(rintf(values[i] * inverse), -127), 127);
       block[2 + i] = static_cast<uint8_t>(static_cast<int>(code));
     }
   }
