@@ -54,7 +54,7 @@ uint64_t offset_after(uint64_t end, Type type, Form form) {
   return round_up(end + kGuardBytes, kGuardBytes) + (misaligned ? type_info(type).alignment : 0);
 }
 
-// Where a format keeps its f16 factors, and what makes its values about 1 and centred on zero.
+// Where a format keeps its factors, and what makes its values about 1 and centred on zero.
 struct Factors {
   int position;
   float scale;
@@ -72,11 +72,49 @@ Factors factors_of(Type type) {
     case Type::q4_k: return {0, 1.0F / 420, 7.5F};
     case Type::q5_k: return {0, 1.0F / 860, 15.5F};
     case Type::q6_k: return {208, 1.0F / 2400};
+    case Type::q2_k: return {80, 1.0F / 24, 1.5F};
+    case Type::q3_k: return {108, 1.0F / 75};
+    case Type::iq1_s:
+    case Type::iq1_m: return {0, 1.0F / 13};
+    case Type::iq2_xxs:
+    case Type::iq2_xs:
+    case Type::iq2_s: return {0, 1.0F / 90};
+    case Type::iq3_xxs: return {0, 1.0F / 270};
+    case Type::iq3_s: return {0, 1.0F / 260};
+    case Type::iq4_xs: return {0, 1.0F / 2200};
+    case Type::mxfp4:
+    case Type::nvfp4: return {0, 1.0F / 5};
+    case Type::q1_0:
+    case Type::q2_0: return {0, 0.5F};
+    case Type::tq1_0: return {52, 0.7F};
+    case Type::tq2_0: return {64, 0.5F};
     default: fail(ErrorCode::unsupported, "no random blocks of {} yet", name_of(type));
   }
 }
 
+// Leaves the block's other bits as they are.
+void store_factor(Random& random, Type type, float factor, std::byte* to) {
+  if (type == Type::mxfp4) {
+    store(to, static_cast<uint8_t>(reinterpret_bits<uint32_t>(factor) >> 23));
+  } else if (type == Type::nvfp4) {
+    std::array<float, 4> scales{};
+    for (float& scale : scales) scale = std::abs(factor) * random.uniform(0.5F, 1.5F);
+    encode_row(Type::f8_e4m3, scales, to);
+  } else if (type == Type::iq1_m) {
+    for (int i = 0; i < 4; ++i) {
+      std::byte& top = to[49 + 2 * i];
+      top = (top & std::byte{15}) | static_cast<std::byte>(float_to_f16(factor) >> (4 * i) << 4);
+    }
+  } else {
+    store(to, float_to_f16(factor));
+  }
+}
+
 void randomise_block(Random& random, const TypeInfo& info, float amplitude, std::byte* block) {
+  if (info.type == Type::f8_e4m3) {
+    encode_row(info.type, std::array{random.uniform(-amplitude, amplitude)}, block);
+    return;
+  }
   if (is_float(info.type)) {
     store_float(info.type, block, random.uniform(-amplitude, amplitude));
     return;
@@ -86,7 +124,7 @@ void randomise_block(Random& random, const TypeInfo& info, float amplitude, std:
   const Factors factors = factors_of(info.type);
   const float sign = random.one_in(2) ? -1 : 1;
   const float scale = sign * amplitude * factors.scale * random.uniform(0.5F, 1.5F);
-  store(block + factors.position, float_to_f16(scale));
+  store_factor(random, info.type, scale, block + factors.position);
   if (factors.second == 0) return;
   store(block + factors.position + 2,
         float_to_f16(scale * factors.second * random.uniform(0.8F, 1.2F)));

@@ -10,9 +10,18 @@ namespace {
 template <typename Format>
 void decode_block(const uint8_t* block, float* values) {
   for (int first = 0; first < Format::kElements; first += Format::kScaleSpan) {
-    const Affine affine = Format::affine(block + Format::kHeaderOffset, first / Format::kScaleSpan);
-    for (int i = first; i < first + Format::kScaleSpan; ++i) {
-      values[i] = decode_code<Format>(affine, read_code<Format>(block, i));
+    const Affine affine = read_affine<Format>(block, first / Format::kScaleSpan);
+    if constexpr (HasGrid<Format>) {
+      for (int octet = first / 8; octet < (first + Format::kScaleSpan) / 8; ++octet) {
+        const uint32_t codes = read_grid_codes<Format>(block, octet / 4, octet % 4);
+        for (int i = 0; i < 8; ++i) {
+          values[8 * octet + i] = decode_code<Format>(affine, code_among_eight(codes, i));
+        }
+      }
+    } else {
+      for (int i = first; i < first + Format::kScaleSpan; ++i) {
+        values[i] = decode_code<Format>(affine, read_code<Format>(block, i));
+      }
     }
   }
 }

@@ -172,7 +172,7 @@ TEST_F(Operations, ProductsAndAttention) {
 
 TEST_F(Operations, WhatIsNotUnderstoodIsRefused) {
   ggml_context* c = context.get();
-  ggml_tensor* unknown_type = tensor(c, {256, 4, 1, 1}, GGML_TYPE_Q2_K);
+  ggml_tensor* unknown_type = tensor(c, {256, 4, 1, 1}, GGML_TYPE_Q8_K);
   EXPECT_FALSE(supports(ggml_mul_mat(c, unknown_type, floats(256))));
   EXPECT_TRUE(supports(ggml_view_1d(c, unknown_type, 256, 0)));
   EXPECT_FALSE(supports(ggml_argsort(c, sample(c), GGML_SORT_ORDER_ASC)));

@@ -17,7 +17,7 @@ using Bytes = std::vector<std::byte>;
 using Floats = std::vector<float>;
 
 constexpr int64_t kRow = 256;
-constexpr int64_t kRows = 400;
+constexpr int64_t kRows = 2000;  // Random bytes then reach every point of every grid.
 
 class Ggml : public testing::Test {
  protected:
@@ -41,6 +41,18 @@ class Ggml : public testing::Test {
     std::string name(info.name);
     if (name.ends_with("_k")) name.back() = 'K';
     return name;
+  }
+
+  // The pinned ggml is older than two formats; formats_test.cpp has their values.
+  std::vector<TypeInfo> formats() const {
+    std::vector<TypeInfo> list;
+    for (const TypeInfo& info : all_types()) {
+      const bool recent = info.type == Type::q2_0 || info.type == Type::f8_e4m3;
+      if (recent && dlsym(library_, ("dequantize_row_" + their_name(info)).c_str()) == nullptr)
+        continue;
+      if (is_quantised(info.type)) list.push_back(info);
+    }
+    return list;
   }
 
   static Bytes room_for(const TypeInfo& info) {
@@ -87,23 +99,45 @@ class Ggml : public testing::Test {
 };
 
 TEST_F(Ggml, DecodesRandomBytesToTheSameBits) {
-  for (const TypeInfo& info : all_types()) {
-    if (is_quantised(info.type)) expect_same_decoding(info, Random(2).bytes(room_for(info).size()));
+  for (const TypeInfo& info : formats()) {
+    expect_same_decoding(info, Random(2).bytes(room_for(info).size()));
   }
 }
 
+// ggml takes seconds to search the grids, so the IQ formats have only the test above.
 TEST_F(Ggml, DecodesItsOwnBlocksToTheSameBits) {
-  for (const TypeInfo& info : all_types()) {
-    if (is_quantised(info.type)) expect_same_decoding(info, their_encoding(info, samples()));
+  const Floats values = samples();
+  for (const TypeInfo& info : formats()) {
+    if (info.name.starts_with("iq") && !info.encodable) continue;
+    expect_same_decoding(info, their_encoding(info, values));
   }
 }
+
+// Narrow floats often lie exactly between two levels. ggml for ARM may fuse the rounding away.
+#ifdef __x86_64__
+TEST_F(Ggml, BreaksTiesAlike) {
+  Floats values = samples();
+  for (float& value : values) value = bf16_to_float(float_to_bf16(value));
+  for (const TypeInfo& info : formats()) {
+    if (!info.encodable || info.type == Type::q8_0 || info.type == Type::iq4_nl) continue;
+    Bytes ours = room_for(info);
+    encode_row(info.type, values, ours.data());
+    // As numbers, since the least of a row of zeros may have either sign.
+    Floats decoded(values.size());
+    Floats expected(values.size());
+    decode_row(info.type, ours.data(), decoded);
+    decode_row(info.type, their_encoding(info, values).data(), expected);
+    EXPECT_TRUE(decoded == expected) << info.name;
+  }
+}
+#endif
 
 // A value that lies on the border of two levels may go either way: compilers differ in whether they
 // round the product before the sum. So a rare block may differ, but must be no worse.
 TEST_F(Ggml, EncodesToTheSameBlocksExceptAtTies) {
   const Floats values = samples();
-  for (const TypeInfo& info : all_types()) {
-    if (!is_quantised(info.type) || !info.encodable) continue;
+  for (const TypeInfo& info : formats()) {
+    if (!info.encodable) continue;
     const Bytes theirs = their_encoding(info, values);
     Bytes ours = room_for(info);
     encode_row(info.type, values, ours.data());

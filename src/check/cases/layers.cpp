@@ -164,6 +164,7 @@ void add_attention_inputs(Cases& cases) {
   }
   const auto ropes = rope_variants(128);
   add_projections(cases, {kMixes[0], ropes[1], 128, 7}, 9);
+  add_projections(cases, {{Type::iq2_xs, Type::q2_k, Type::q4_k}, ropes[0], 128, 0});
   add_projections(cases, {kMixes[0], ropes[1], 128, 0, true});
   add_projections(cases, {kMixes[0], ropes[0], 128, 0, false, Type::q8_0});
   add_projections(cases, {kMixes[0], ropes[0], 128, 0, false, Type::f16, true});

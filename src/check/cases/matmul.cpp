@@ -99,6 +99,18 @@ void add_arrangements(Cases& cases, Type type) {
   }
 }
 
+// One case for each kernel that decodes weights. How work is cut up does not depend on the format,
+// so the oldest formats stand for all in the longer lists above.
+void add_decodings(Cases& cases, Type type) {
+  const int64_t k = whole_blocks(type, 544);
+  for (const int64_t m : {1, 3, 20, 40, 130})
+    add(cases, {type, dims(k, m < 20 ? 150 : 41), dims(k, m)});
+  add(cases, {type, dims(4096, 50), dims(4096)});
+  for (const int64_t m : {1, 9}) {
+    add(cases, {type, dims(k, 37), dims(k, m), Source::buffer, {Form::padded}});
+  }
+}
+
 // Attention without the fused operation: K times Q, then transposed V times the probabilities.
 void add_attention_products(Cases& cases) {
   using enum Form;
@@ -161,12 +173,30 @@ void add_shared_weights(Cases& cases, Type type) {
                    }});
 }
 
+// Weights that f16 could not hold.
+void add_extreme_weights(Cases& cases) {
+  for (const float amplitude : {1e-30F, 1e-9F, 1e30F}) {
+    for (const int64_t m : {1, 130}) {
+      cases.push_back(
+          {"matmul_bf16", fmt::format("weights of {:g} x {}", amplitude, m), [=](Scene& scene) {
+             const ValueId weights = scene.weight(Type::bf16, dims(544, 41), amplitude);
+             scene.store(Op::matmul, {weights, scene.input(Type::f32, dims(544, m))});
+             scene.allow(tolerance::of_product(Type::bf16));
+           }});
+    }
+  }
+}
+
 }  // namespace
 
 void add_matmul_cases(Cases& cases) {
   for (const Type type : real_types()) {
-    add_sizes(cases, type);
-    add_arrangements(cases, type);
+    if (type <= Type::iq4_nl) {
+      add_sizes(cases, type);
+      add_arrangements(cases, type);
+    } else {
+      add_decodings(cases, type);
+    }
     add_shared_weights(cases, type);
   }
   for (const Type type : kFloatTypes) {
@@ -176,8 +206,10 @@ void add_matmul_cases(Cases& cases) {
     }
     add(cases, {type, dims(1, 45), dims(1, 6), Source::buffer});
   }
+  for (const int64_t m : {1, 19}) add(cases, {Type::f8_e4m3, dims(77, 45), dims(77, m)});
   add_attention_products(cases);
   add_large_products(cases);
+  add_extreme_weights(cases);
 }
 
 }  // namespace outboard::check

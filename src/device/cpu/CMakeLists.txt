@@ -1,6 +1,7 @@
 outboard_layer(cpu
   SOURCES
-    cpu_device.cpp cpu_program.cpp header_fields.cpp host.cpp packing.cpp patterns.cpp
+    cpu_device.cpp cpu_program.cpp expansion.cpp header_fields.cpp host.cpp packing.cpp
+    patterns.cpp
     kernels/elementwise.cpp kernels/move.cpp kernels/packed_matmul.cpp kernels/plain_matmul.cpp
     kernels/prompt_attention.cpp kernels/row_access.cpp kernels/rowwise.cpp
     kernels/token_attention.cpp

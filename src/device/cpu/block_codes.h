@@ -32,17 +32,29 @@ OUTBOARD_PORTABLE uint64_t read_eight_fields(const uint8_t* block, int first) {
   return fields;
 }
 
+template <typename Format>
+OUTBOARD_PORTABLE uint64_t read_eight_codes(const uint8_t* block, int first) {
+  uint64_t eight = 0;
+  if constexpr (Format::kLowBits > 0) {
+    eight = read_eight_fields<Format::kLowBits, Format::low_bit>(block, first);
+  } else {
+#pragma GCC unroll 8
+    for (int i = 0; i < 8; ++i)
+      eight |= static_cast<uint64_t>(read_code<Format>(block, first + i)) << (8 * i);
+  }
+  if constexpr (Format::kHighBits > 0) {
+    eight |= read_eight_fields<Format::kHighBits, Format::high_bit>(block, first)
+             << Format::kLowBits;
+  }
+  return eight;
+}
+
 /// Writes Format::kElements bytes.
 template <typename Format>
 OUTBOARD_PORTABLE void read_codes(const uint8_t* block, uint8_t* codes) {
 #pragma GCC unroll 32
   for (int first = 0; first < Format::kElements; first += 8) {
-    uint64_t eight = read_eight_fields<Format::kLowBits, Format::low_bit>(block, first);
-    if constexpr (Format::kHighBits > 0) {
-      eight |= read_eight_fields<Format::kHighBits, Format::high_bit>(block, first)
-               << Format::kLowBits;
-    }
-    store(codes + first, eight);
+    store(codes + first, read_eight_codes<Format>(block, first));
   }
 }
 

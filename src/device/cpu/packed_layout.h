@@ -13,9 +13,19 @@
 #pragma once
 
 #include "device/cpu/simd/routines.h"
-#include "tensor/blocks/block.h"
+#include "tensor/blocks/formats.h"
 
 namespace outboard::cpu {
+
+/// The formats that this layout holds in about their own size. expansion.h has the others.
+template <typename Format>
+inline constexpr bool kFillsLanes =
+    is_listed<Format>(FormatList<Q4_K, Q6_K, Q8_0, Q5_K, Q4_0, Q4_1, Q5_0, Q5_1, IQ4_NL, IQ4_XS,
+                                 Q1_0, Q2_0, TQ2_0>{});
+
+template <typename Format>
+inline constexpr bool kIsExpanded =
+    !kFillsLanes<Format> && Format::kElements % simd::kGroupElements == 0;
 
 /// Offsets and sizes are for one row: multiply them by the panel's width.
 template <typename Format>

@@ -6,7 +6,6 @@
 #include "device/cpu/block_codes.h"
 #include "device/cpu/header_fields.h"
 #include "device/cpu/packed_layout.h"
-#include "tensor/blocks/formats.h"
 
 namespace outboard::cpu {
 namespace {
@@ -94,8 +93,8 @@ void unpack_block(const HeaderFields& fields, const Lane<const std::byte>& from,
 
 // A format's part in packing, so that the loops around it are compiled once.
 struct Packer {
-  const HeaderFields* fields = nullptr;  // Null if the type cannot be packed.
-  int64_t block_bytes = 0;
+  int64_t block_bytes = 0;               // 0 if the type cannot be packed.
+  const HeaderFields* fields = nullptr;  // Null if blocks stay as they are.
   void (*pack)(const HeaderFields&, const uint8_t*, const Lane<std::byte>&) = nullptr;
   void (*unpack)(const HeaderFields&, const Lane<const std::byte>&, uint8_t*) = nullptr;
 };
@@ -103,10 +102,15 @@ struct Packer {
 Packer packer_of(Type type) {
   Packer packer;
   visit_format(BlockFormats{}, type, [&]<typename Format>(Format) {
-    constexpr int kCodeBytes = Format::kElements * PackedBlock<Format>::kCodeBits / 8;
-    const std::optional<HeaderFields>& fields = header_fields<Format>();
-    if (!fields || Format::kHeaderBytes + kCodeBytes != Format::kBytes) return;
-    packer = {&*fields, PackedBlock<Format>::kBytes, pack_block<Format>, unpack_block<Format>};
+    if constexpr (kFillsLanes<Format>) {
+      constexpr int kCodeBytes = Format::kElements * PackedBlock<Format>::kCodeBits / 8;
+      static_assert(Format::kHeaderBytes + kCodeBytes == Format::kBytes);
+      if (const std::optional<HeaderFields>& fields = header_fields<Format>()) {
+        packer = {PackedBlock<Format>::kBytes, &*fields, pack_block<Format>, unpack_block<Format>};
+      }
+    } else if constexpr (kIsExpanded<Format>) {
+      packer = {Format::kBytes};
+    }
   });
   return packer;
 }
@@ -156,7 +160,11 @@ uint64_t packed_bytes(const Machine& machine, const Layout& layout) {
 void pack(const Machine& machine, std::byte* packed, const std::byte* dense, const Layout& layout) {
   const Packer packer = packer_of(layout.type);
   for_each_block(machine, layout, packed, [&](int64_t offset, const Lane<std::byte>& lane) {
-    packer.pack(*packer.fields, reinterpret_cast<const uint8_t*>(dense + offset), lane);
+    if (packer.fields == nullptr) {
+      std::memcpy(lane.block + lane.row * packer.block_bytes, dense + offset, packer.block_bytes);
+    } else {
+      packer.pack(*packer.fields, reinterpret_cast<const uint8_t*>(dense + offset), lane);
+    }
   });
 }
 
@@ -164,7 +172,11 @@ void unpack(const Machine& machine, std::byte* dense, const std::byte* packed,
             const Layout& layout) {
   const Packer packer = packer_of(layout.type);
   for_each_block(machine, layout, packed, [&](int64_t offset, const Lane<const std::byte>& lane) {
-    packer.unpack(*packer.fields, lane, reinterpret_cast<uint8_t*>(dense + offset));
+    if (packer.fields == nullptr) {
+      std::memcpy(dense + offset, lane.block + lane.row * packer.block_bytes, packer.block_bytes);
+    } else {
+      packer.unpack(*packer.fields, lane, reinterpret_cast<uint8_t*>(dense + offset));
+    }
   });
 }
 

@@ -17,7 +17,7 @@ struct IQ4_NL : BlockDefaults {
   }
 
   /// -127 -104 -83 -65 -49 -35 -22 -10 1 13 25 38 53 69 89 113, as bytes that stay in registers.
-  static OUTBOARD_PORTABLE int code_book(int code) {
+  static OUTBOARD_PORTABLE constexpr int code_book(int code) {
     const uint64_t entries = code < 8 ? 0xf6eaddcfbfad9881ULL : 0x7159453526190d01ULL;
     return (static_cast<int>((entries >> (code % 8 * 8)) & 0xff) ^ 0x80) - 0x80;
   }

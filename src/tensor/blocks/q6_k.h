@@ -19,9 +19,7 @@ struct Q6_K : BlockDefaults {
   static OUTBOARD_PORTABLE int low_bit(int element) {
     return (element / 128 * 64 + element % 64) * 8 + element / 64 % 2 * 4;
   }
-  static OUTBOARD_PORTABLE int high_bit(int element) {
-    return (128 + element / 128 * 32 + element % 32) * 8 + element / 32 % 4 * 2;
-  }
+  static OUTBOARD_PORTABLE int high_bit(int element) { return interleaved_pair_bit(128, element); }
   static OUTBOARD_PORTABLE Affine affine(const uint8_t* header, int span) {
     return {load_f16(header + 16) * static_cast<float>(load<int8_t>(header + span)), 0};
   }

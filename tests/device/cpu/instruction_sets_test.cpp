@@ -37,7 +37,7 @@ TEST_P(InstructionSet, PacksAnyBytesOfEveryFormatTightlyAndWithoutLoss) {
   const auto stream = device->create_stream(Priority::normal);
   std::mt19937 random(1);
   for (const TypeInfo& type : all_types()) {
-    if (!is_quantised(type.type)) continue;
+    if (type.block_elements == 1) continue;
     SCOPED_TRACE(type.name);
     const Layout whole_panels = Layout::dense(type.type, {512, 64, 1, 1});
     EXPECT_LE(device->packed_bytes(whole_panels), whole_panels.span_bytes() * 103 / 100);

@@ -25,7 +25,8 @@ MAGIC = 0x564B4D54
 DONE, REFUSED, NO_WEIGHTS, OUT_OF_MEMORY = range(4)
 TYPES = {
     "f32": 0, "f16": 1, "q4_0": 2, "q4_1": 3, "q5_0": 6, "q5_1": 7, "q8_0": 8, "q4_K": 12,
-    "q5_K": 13, "q6_K": 14, "iq4_nl": 20, "bf16": 30,
+    "q5_K": 13, "q6_K": 14, "iq4_nl": 20, "bf16": 30, "q2_K": 10, "q3_K": 11, "iq4_xs": 23,
+    "mxfp4": 39,
 }  # fmt: skip
 FLOAT_DECODERS = {"f16": "ggml_fp16_to_fp32_row", "bf16": "ggml_bf16_to_fp32_row"}
 

@@ -1,4 +1,4 @@
-// QuantisedRoutines: packed weights times activations of eight bits.
+// Packed weights times activations of eight bits.
 #pragma once
 
 #include <algorithm>
@@ -6,7 +6,6 @@
 
 #include "device/cpu/packed_layout.h"
 #include "device/cpu/simd/byte_dot.h"
-#include "tensor/blocks/formats.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace outboard::cpu::simd::OUTBOARD_SIMD {
@@ -15,6 +14,8 @@ inline constexpr int kQuads = kGroupElements / 4;
 /// A processor's own prefetching stops at the end of each page.
 inline constexpr int64_t kPrefetchDistance = 4096;
 inline constexpr int kTileRows = kHas32Registers ? 6 : 4;
+/// With their scales, so many decoded groups stay in the first-level cache while all tiles pass by.
+inline constexpr int64_t kPieceGroups = 16384 / (kGroupElements * kPanelWidth);
 
 inline void quantise(const float* x, int64_t groups, Group* to, int64_t stride) {
   const hn::Rebind<int8_t, FloatTag> narrow;
@@ -48,7 +49,8 @@ template <typename Format>
 struct PackedGroup {
   using Block = PackedBlock<Format>;
   static constexpr bool kWholeBytes = HasCodeBook<Format> || Format::kLowBits == 8;
-  static constexpr int kMost = kWholeBytes ? 255 : (1 << Block::kCodeBits) - 1;
+  // Narrower codes would gain nothing from routines of their own.
+  static constexpr int kMost = kWholeBytes ? 255 : std::max(15, (1 << Block::kCodeBits) - 1);
   static constexpr int kZeroByte = kWholeBytes ? 128 : Format::kZeroPoint;
   static constexpr int kSpans = kGroupElements / Format::kScaleSpan;
 
@@ -71,7 +73,8 @@ struct PackedGroup {
       }
       return hn::TableLookupBytes(hn::BitCast(kWords, hn::LoadDup128(kBytes, book)), codes);
     }
-    return codes;
+    static_assert(Format::kLevelStep <= 2);
+    return Format::kLevelStep == 2 ? hn::Add(codes, codes) : codes;
   }
 
   HWY_INLINE Floats scale(int span, int half) const { return header_value(0, span, half); }
@@ -209,40 +212,34 @@ HWY_NOINLINE void add_tile(const Decoded* weights, int64_t groups, const Group* 
   }
 }
 
+/// A tile of x is `groups` groups long, of which `count` meet the weights.
+template <typename Decoded>
+HWY_INLINE void add_tiles(const Decoded* weights, int64_t count, const Group* x, int64_t groups,
+                          int64_t tiles, float* sums) {
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    add_tile(weights, count, x + tile * groups * kTileRows, sums + tile * kTileRows * kPanelWidth);
+  }
+}
+
 template <typename Format>
 void multiply_tiles(const std::byte* panel, int64_t blocks, const Group* x, int64_t tiles,
                     float* sums) {
   using Block = PackedBlock<Format>;
   using Packed = PackedGroup<Format>;
-  // With their scales, these stay in the first-level cache while all tiles pass by.
-  constexpr int64_t kPiece = 16384 / (kGroupElements * kPanelWidth);
-  DecodedGroup<Packed::kMost, Packed::kSpans> decoded[kPiece];
+  DecodedGroup<Packed::kMost, Packed::kSpans> decoded[kPieceGroups];
   const int64_t groups = blocks * Block::kGroups;
   std::fill_n(sums, tiles * kTileRows * kPanelWidth, 0.0F);
-  for (int64_t first = 0; first < groups; first += kPiece) {
-    const int64_t count = std::min(kPiece, groups - first);
+  for (int64_t first = 0; first < groups; first += kPieceGroups) {
+    const int64_t count = std::min(kPieceGroups, groups - first);
     for (int64_t i = 0; i < count; ++i) {
       const std::byte* block = panel + (first + i) / Block::kGroups * Block::kBytes * kPanelWidth;
       prefetch(panel, kPrefetchDistance + (first + i) * kGroupShare<Format>, kGroupShare<Format>);
       decoded[i].decode(Packed{block, static_cast<int>((first + i) % Block::kGroups)},
                         std::make_integer_sequence<int, kQuads>());
     }
-    for (int64_t tile = 0; tile < tiles; ++tile) {
-      add_tile(decoded, count, x + (tile * groups + first) * kTileRows,
-               sums + tile * kTileRows * kPanelWidth);
-    }
+    add_tiles(decoded, count, x + first * kTileRows, groups, tiles, sums);
   }
 }
-
-inline PanelRoutines for_type(Type type) {
-  PanelRoutines routines{};
-  visit_format(BlockFormats{}, type, [&]<typename Format>(Format) {
-    routines = {multiply_row<Format>, multiply_tiles<Format>};
-  });
-  return routines;
-}
-
-inline constexpr QuantisedRoutines kQuantisedRoutines = {kTileRows, quantise, for_type};
 
 }  // namespace outboard::cpu::simd::OUTBOARD_SIMD
 HWY_AFTER_NAMESPACE();

@@ -7,6 +7,7 @@
 #include "device/cpu/simd/vectors.h"
 #include "graph/scalar_math.h"
 #include "tensor/blocks/formats.h"
+#include "tensor/convert.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace outboard::cpu::simd::OUTBOARD_SIMD {
@@ -62,15 +63,23 @@ void decode_blocks(Rows from, int64_t count, float* to, int64_t to_stride) {
   }
 }
 
+/// The formats of KV caches and of most embedding tables. Others are not worth their compile time.
+using OftenDecoded = FormatList<Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, IQ4_NL, Q4_K, Q6_K>;
+
 inline void decode(const Rows& from, int64_t count, float* to, int64_t to_stride) {
   switch (from.type) {
     case Type::f32: decode_floats<Type::f32>(from, count, to, to_stride); break;
     case Type::f16: decode_floats<Type::f16>(from, count, to, to_stride); break;
     case Type::bf16: decode_floats<Type::bf16>(from, count, to, to_stride); break;
     default:
-      visit_format(BlockFormats{}, from.type, [&]<typename Format>(Format) {
-        decode_blocks<Format>(from, count, to, to_stride);
-      });
+      if (visit_format(OftenDecoded{}, from.type, [&]<typename Format>(Format) {
+            decode_blocks<Format>(from, count, to, to_stride);
+          }))
+        break;
+      for (int64_t row = 0; row < from.count; ++row) {
+        decode_row(from.type, from.data + row * from.stride,
+                   std::span(to + row * to_stride, count));
+      }
   }
 }
 

@@ -7,8 +7,8 @@
 #include "device/cpu/simd/routines.h"
 
 #if HWY_TARGET != HWY_SCALAR
+#include "device/cpu/simd/expanded_products.h"
 #include "device/cpu/simd/float_products.h"
-#include "device/cpu/simd/quantised_products.h"
 #include "device/cpu/simd/rows.h"
 #endif
 

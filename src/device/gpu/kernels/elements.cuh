@@ -64,19 +64,38 @@ struct Octet {
   float values[8];
 };
 
+/// The formats of KV caches, whose octets are worth unrolling.
+using CacheFormats = FormatList<Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, IQ4_NL>;
+
+/// `count` is the elements left in the row.
 static __device__ __noinline__ Octet read_quantised_octet(Type type, const std::byte* row,
-                                                          int column) {
+                                                          int column, int count) {
   Octet octet{};
+  Affine affine{};
+  uint64_t levels = 0;
   visit_format(BlockFormats{}, type, [&]<typename Format>(Format) {
     const auto* block = reinterpret_cast<const uint8_t*>(row) +
                         int64_t{column / Format::kElements} * Format::kBytes;
-    const int first = column & (Format::kElements - 8);
-    const Affine affine = Format::affine(block + Format::kHeaderOffset, first / Format::kScaleSpan);
+    if constexpr (Format::kElements == 1) {
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      octet.values[i] = decode_code<Format>(affine, read_code<Format>(block, first | i));
+      for (int i = 0; i < 8; ++i)
+        octet.values[i] = i < count ? decode_element<Format>(block + i, 0) : 0;
+    } else {
+      const int first = column & (Format::kElements - 8);
+      affine = read_affine<Format>(block, first / Format::kScaleSpan);
+      constexpr int kAtOnce = is_listed<Format>(CacheFormats{}) ? 8 : 1;
+#pragma unroll kAtOnce
+      for (int i = 0; i < 8; ++i) {
+        levels |= uint64_t{static_cast<uint8_t>(level<Format>(read_code<Format>(block, first | i)))}
+                  << 8 * i;
+      }
     }
   });
+  if (type == F8_E4M3::kType) return octet;
+#pragma unroll
+  for (int i = 0; i < 8; ++i) {
+    octet.values[i] = fmaf(affine.scale, static_cast<int8_t>(levels >> 8 * i), affine.offset);
+  }
   return octet;
 }
 
@@ -84,7 +103,9 @@ static __device__ __noinline__ Octet read_quantised_octet(Type type, const std::
 OUTBOARD_DEVICE Octet read_octet(const Tensor& tensor, const std::byte* row, int column) {
   Octet octet{};
   if (column >= tensor.columns()) return octet;
-  if (is_quantised(tensor.type)) return read_quantised_octet(tensor.type, row, column);
+  if (is_quantised(tensor.type))
+    return read_quantised_octet(tensor.type, row, column,
+                                static_cast<int>(tensor.columns()) - column);
   const std::byte* first = row + column * tensor.strides[0];
   const bool whole = column + 8 <= tensor.columns() && reinterpret_cast<uintptr_t>(first) % 16 == 0;
   if (whole && tensor.type == Type::f32 && tensor.strides[0] == 4) {

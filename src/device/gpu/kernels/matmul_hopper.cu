@@ -104,11 +104,12 @@ OUTBOARD_DEVICE void multiply(const TiledProduct& product, int team, const Conte
   Ring<kTokens> ring(product);
   for_each_item(product, team, [&](const TeamWork& work) {
     float sums[kTokens / 8][4] = {};
-    visit_packed(product.segments[work.segment].type, [&]<typename Format>(Format) {
+    const Type type = product.segments[work.segment].type;
+    visit_packed(type, [&]<typename Format>(Format) {
 #pragma unroll 1
       for (int step = work.first_step; step < work.end_step; ++step) {
         ring.acquire();
-        const StepWeights<Format> weights(ring.weights(team), step);
+        const StepWeights<Format> weights(type, ring.weights(team), step);
         if constexpr (kTokens == kWarpgroupTokens) {
           multiply_step_as_warpgroup(weights, ring.activations(), sums);
         } else {

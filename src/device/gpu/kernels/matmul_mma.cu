@@ -13,7 +13,7 @@ constexpr int kMaxTokens = kSmallSharedMemory ? 64 : 128;
 OUTBOARD_DEVICE void decode_step(Type type, const std::byte* run, int step,
                                  uint32_t (&operands)[kMmasPerStep][4]) {
   visit_packed(type, [&]<typename Format>(Format) OUTBOARD_INLINED {
-    const StepWeights<Format> weights(run, step);
+    const StepWeights<Format> weights(type, run, step);
 #pragma unroll
     for (int i = 0; i < kMmasPerStep; ++i) weights.decode(i, operands[i]);
   });

@@ -1,8 +1,8 @@
 // The parts of a tensor-core product that do not depend on which matrix instruction it uses.
 #pragma once
 
+#include "device/gpu/kernels/lane_group.cuh"
 #include "device/gpu/kernels/matmul_tiling.h"
-#include "device/gpu/kernels/packed_tile.cuh"
 #include "device/gpu/kernels/reduce.cuh"
 #include "device/gpu/kernels/tensor_core.cuh"
 
@@ -69,7 +69,7 @@ OUTBOARD_DEVICE const std::byte* staged_step(const TiledProduct& product, const 
 template <typename Format>
 class StepWeights {
  public:
-  OUTBOARD_DEVICE StepWeights(const std::byte* run, int step)
+  OUTBOARD_DEVICE StepWeights(Type /*type*/, const std::byte* run, int step)
       : upper_(half_alone<Format>(run, step & 1), 0),
         lower_(half_alone<Format>(run, step & 1), 1) {}
 
@@ -84,6 +84,16 @@ class StepWeights {
   LaneGroup<Format> upper_;
   LaneGroup<Format> lower_;
 };
+
+template <>
+OUTBOARD_DEVICE StepWeights<OtherFormat>::StepWeights(Type type, const std::byte* run, int step) {
+  // Rolled, to have one copy of the decoders.
+#pragma unroll 1
+  for (int lower = 0; lower < 2; ++lower) {
+    upper_ = lower_;
+    lower_.decode(type, run, step & 1, lower);
+  }
+}
 
 /// A step's staged activations as the second operand of mma.
 OUTBOARD_DEVICE auto staged_matrices(const std::byte* activations) {
@@ -126,6 +136,17 @@ OUTBOARD_DEVICE bool gather_splits(const TiledProduct& product, const TeamWork& 
 }
 
 template <int kTokens>
+OUTBOARD_DEVICE void undo_row_factors(const StripSource& source, float (&sums)[kTokens / 8][4]) {
+#pragma unroll
+  for (int lower = 0; lower < 2; ++lower) {
+    const float factor = row_factor(half_of_tile<BrainHalfFormat>(source.tiles, 0).headers, lower);
+    const float inverse = __uint_as_float(0x7f000000U - __float_as_uint(factor));
+#pragma unroll
+    for (int i = 0; i < kTokens / 4; ++i) sums[i / 2][2 * lower + i % 2] *= inverse;
+  }
+}
+
+template <int kTokens>
 OUTBOARD_DEVICE void store_sums(const TiledProduct& product, const TeamWork& work,
                                 float (&sums)[kTokens / 8][4], const Context& context) {
   if (!work.active) return;
@@ -154,6 +175,7 @@ OUTBOARD_DEVICE void store_sums(const TiledProduct& product, const TeamWork& wor
 #pragma unroll
     for (int j = 0; j < 4; ++j) sums[i][j] *= j % 2 == 0 ? scale.x : scale.y;
   }
+  if (segment.type == Type::bf16) undo_row_factors<kTokens>(StripSource(product, work), sums);
 #pragma unroll 1
   for (const MatmulSegment::Addend& addend : segment.addends) {
     if (addend.data == nullptr) break;

@@ -23,6 +23,8 @@ constexpr int kMaxStrips = 16;
 // Of a team's ring.
 OUTBOARD_PORTABLE constexpr int stages_for(int tile_bytes) { return tile_bytes <= 2560 ? 3 : 2; }
 
+static_assert(stages_for(kMostTileBytes<OtherFormat>) == stages_for(0), "they share a ring's code");
+
 struct RowPlan {
   std::byte* address;  // Null if the row is not stored.
   float addend;
@@ -99,20 +101,21 @@ struct Share {
 template <typename Format>
 class TileRing {
  public:
-  static constexpr int kBytes = PackedTile<Format>::kBytes;
+  static constexpr int kBytes = kMostTileBytes<Format>;
   static constexpr int kStages = stages_for(kBytes);
 
   OUTBOARD_DEVICE TileRing(const MatvecArguments& args, const Share& share)
       : share_(share),
         own_tiles_(share.own_strips * args.tiles_per_strip),
-        slots_(dynamic_shared_memory() + args.rings_offset + team_index() * kStages * kBytes) {}
+        bytes_(kFixed ? kBytes : args.segments[share.segment].tile_bytes),
+        slots_(dynamic_shared_memory() + args.rings_offset + team_index() * kStages * bytes_) {}
 
-  OUTBOARD_DEVICE const std::byte* slot(int stage) const { return slots_ + stage * kBytes; }
+  OUTBOARD_DEVICE const std::byte* slot(int stage) const { return slots_ + stage * bytes_; }
 
   OUTBOARD_DEVICE void fetch(int index, int stage) const {
     if (index < share_.end) {
-      copy_together<kBytes, kTeamWidth, true>(slots_ + stage * kBytes,
-                                              share_.tile(index, own_tiles_, kBytes), team_lane());
+      copy_together<kBytes, kTeamWidth, true>(
+          slots_ + stage * bytes_, share_.tile(index, own_tiles_, bytes_), team_lane(), bytes_);
     }
     commit_copies();
   }
@@ -123,8 +126,11 @@ class TileRing {
   }
 
  private:
+  static constexpr bool kFixed = !std::is_same_v<Format, OtherFormat>;
+
   const Share& share_;
   int own_tiles_;
+  int bytes_;
   std::byte* slots_;
 };
 
@@ -133,6 +139,7 @@ OUTBOARD_DEVICE void stream_tiles(const MatvecArguments& args, const Share& shar
                                   Fixed& fixed) {
   using Ring = TileRing<Format>;
   const Ring ring(args, share);
+  const Type type = args.matvec.segments[share.segment].type;
   const auto* scales =
       reinterpret_cast<const GroupScales*>(dynamic_shared_memory() + args.scales_offset);
   const auto* activations =
@@ -145,7 +152,7 @@ OUTBOARD_DEVICE void stream_tiles(const MatvecArguments& args, const Share& shar
     for (; index < stop; ++index) {
       wait_for_copies<Ring::kStages - 1>();
       sync_team();
-      multiply_tile<Format>(ring.slot(stage),
+      multiply_tile<Format>(type, ring.slot(stage),
                             activations + (index - strip_begin) * (kTileColumns / 16),
                             scales + (index - strip_begin) * (kTileColumns / kGroupColumns), sums);
       sync_team();

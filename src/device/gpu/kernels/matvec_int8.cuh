@@ -2,8 +2,8 @@
 // their dot products with a tile.
 #pragma once
 
+#include "device/gpu/kernels/lane_group.cuh"
 #include "device/gpu/kernels/matvec.h"
-#include "device/gpu/kernels/packed_tile.cuh"
 #include "device/gpu/kernels/reduce.cuh"
 
 namespace outboard::gpu {
@@ -84,10 +84,11 @@ OUTBOARD_DEVICE float quantise_input(const Matvec& matvec, uint2* activations,
 
 /// Adds the products of rows g and g + 8 with this lane's columns.
 template <typename Format>
-OUTBOARD_DEVICE void multiply_tile(const std::byte* tile, const uint4* activations,
-                                   const GroupScales* scales, float (&sums)[2]) {
+OUTBOARD_DEVICE void multiply_tile_as(const std::byte* tile, const uint4* activations,
+                                      const GroupScales* scales, float (&sums)[2]) {
   constexpr int kSpans = LaneGroup<Format>::kSpans;
-#pragma unroll
+  constexpr int kHalvesAtOnce = is_listed<Format>(CommonFormats{}) ? 2 : 1;
+#pragma unroll kHalvesAtOnce
   for (int half = 0; half < 2; ++half) {
     const int group = half * 4 + (team_lane() & 3);
     const uint4 front = activations[2 * group];
@@ -101,7 +102,8 @@ OUTBOARD_DEVICE void multiply_tile(const std::byte* tile, const uint4* activatio
       for (int span = 0; span < kSpans; ++span) {
         int dot = 0;
 #pragma unroll
-        for (int quad = span * 8 / kSpans; quad < (span + 1) * 8 / kSpans; ++quad) {
+        for (int i = 0; i < 8 / kSpans; ++i) {
+          const int quad = span * (8 / kSpans) + i;
           dot = dot4(weights.quad(quad), quads[quad], dot);
         }
         // The codes went in as they are; zero point and offset act on the activations' sum.
@@ -112,6 +114,18 @@ OUTBOARD_DEVICE void multiply_tile(const std::byte* tile, const uint4* activatio
         if (Format::kHasOffset) sums[lower] = fmaf(weights.affine(span).offset, x_sum, sums[lower]);
       }
     }
+  }
+}
+
+template <typename Format>
+OUTBOARD_DEVICE void multiply_tile(Type type, const std::byte* tile, const uint4* activations,
+                                   const GroupScales* scales, float (&sums)[2]) {
+  if constexpr (std::is_same_v<Format, OtherFormat>) {
+    visit_format(OtherFormats{}, type, [&]<typename Actual>(Actual) OUTBOARD_INLINED {
+      multiply_tile_as<Actual>(tile, activations, scales, sums);
+    });
+  } else {
+    multiply_tile_as<Format>(tile, activations, scales, sums);
   }
 }
 

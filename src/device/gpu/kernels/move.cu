@@ -59,8 +59,8 @@ OUTBOARD_DEVICE void copy_unit(const MoveArguments& args, std::byte* to, Positio
   const std::byte* unit = from.row == nullptr
                               ? nullptr
                               : from.row + from.column / args.unit_elements * args.from.strides[0];
-  if (args.unit_bytes == 1) {
-    copy_words<uint8_t>(to, unit, 1);
+  if (args.unit_bytes % 2 == 1) {
+    copy_words<uint8_t>(to, unit, args.unit_bytes);
   } else if (args.unit_bytes == 4) {
     copy_words<uint32_t>(to, unit, 4);
   } else {
@@ -81,13 +81,13 @@ __global__ void __launch_bounds__(kThreads)
     if constexpr (kEncodes) {
       float values[32];
 #pragma unroll 1
-      for (int i = 0; i < 32; ++i, ++from.column) {
+      for (int i = 0; i < args.unit_elements; ++i, ++from.column) {
         if (from.column == args.from.columns()) from = locate(args, true, element + i, context);
         values[i] = read_any(args.from, from);
       }
       visit_format(BlockFormats{}, args.to.type, [&]<typename Format>(Format) {
         if constexpr (Encodable<Format>) {
-          static_assert(Format::kElements == 32);
+          static_assert(Format::kElements <= 32);
           Format::encode(values, reinterpret_cast<uint8_t*>(address));
         }
       });

@@ -9,8 +9,10 @@
 // 32 columns from 32t, of rows g and g + 8. Those are the rows that the lane holds of an mma's
 // first operand, and owning whole groups of 32 means decoding one scale for 32 weights. Each plane
 // of codes is stored lane by lane, so that a team reads it in aligned 16-byte pieces without
-// conflicts.
+// conflicts. The block of a format with a grid is all header, and stays as it is.
 #pragma once
+
+#include <algorithm>
 
 #include "device/gpu/kernels/pack.h"
 #include "device/gpu/kernels/platform.cuh"
@@ -27,18 +29,43 @@ struct HalfFormat : BlockDefaults {
   static constexpr int kLowBits = 16;
 };
 
-/// Calls `visitor(Format{})` for a block format that has a packed form.
+/// The tensor cores take BF16 weights as f16. So that they fit, each row of a tile has a float for
+/// header: a power of two by which the whole row is multiplied, and its sums divided. Weights down
+/// to 2^-31 of their row's largest stay exact.
+struct BrainHalfFormat : HalfFormat {
+  static constexpr Type kType = Type::bf16;
+};
+
+/// Each of these has its own copy of every product's main loop.
+using CommonFormats = FormatList<Q4_K, Q6_K, Q8_0, Q5_K, Q4_0, Q4_1, Q5_0, Q5_1>;
+/// These share one copy, which chooses the decoder for each tile. Compiling one costs far less.
+using OtherFormats = FormatList<MXFP4, Q2_K, Q3_K, IQ4_XS, IQ4_NL, IQ3_S, IQ3_XXS, IQ2_S, IQ2_XS,
+                                IQ2_XXS, IQ1_M, IQ1_S, NVFP4, Q2_0, Q1_0, TQ2_0>;
+/// Stands for all of OtherFormats.
+struct OtherFormat {};
+
+/// Calls `visitor(Format{})` with the format itself, if it has a packed form.
 OUTBOARD_CALLS_EITHER_SIDE
 template <typename Visitor>
-OUTBOARD_PORTABLE void visit_packed_quantised(Type type, const Visitor& visitor) {
-  visit_format(FormatList<Q4_K, Q6_K, Q8_0, Q5_K, Q4_0, Q4_1, Q5_0, Q5_1>{}, type, visitor);
+OUTBOARD_PORTABLE void visit_packed_layout(Type type, const Visitor& visitor) {
+  if (!visit_format(FormatList<HalfFormat, BrainHalfFormat>{}, type, visitor) &&
+      !visit_format(CommonFormats{}, type, visitor)) {
+    visit_format(OtherFormats{}, type, visitor);
+  }
 }
 
-OUTBOARD_CALLS_EITHER_SIDE
+/// Calls `visitor(Format{})` with one of CommonFormats or with OtherFormat.
 template <typename Visitor>
-OUTBOARD_PORTABLE void visit_packed(Type type, const Visitor& visitor) {
+OUTBOARD_DEVICE void visit_packed_quantised(Type type, const Visitor& visitor) {
+  if (!visit_format(CommonFormats{}, type, visitor)) visitor(OtherFormat{});
+}
+
+template <typename Visitor>
+OUTBOARD_DEVICE void visit_packed(Type type, const Visitor& visitor) {
   if (type == Type::f16) {
     visitor(HalfFormat{});
+  } else if (type == Type::bf16) {
+    visitor(BrainHalfFormat{});
   } else {
     visit_packed_quantised(type, visitor);
   }
@@ -53,21 +80,36 @@ struct PackedTile {
   static constexpr int kHighWords = Format::kHighBits;
   static constexpr int kLowBytes = 2 * kTeamWidth * kLowWords * 4;
   static constexpr int kCodeBytes = kLowBytes + 2 * kTeamWidth * kHighWords * 4;
-  static constexpr int kRowHeaderBytes = kTileColumns / Format::kElements * Format::kHeaderBytes;
+  static constexpr int kFactorBytes = Format::kType == Type::bf16 ? 4 : 0;
+  static constexpr int kRowHeaderBytes =
+      kTileColumns / Format::kElements * Format::kHeaderBytes + kFactorBytes;
   static constexpr int kHeaderBytes = kTileRows * kRowHeaderBytes;
   static constexpr int kHalfBytes = kCodeBytes + kHeaderBytes;
   static constexpr int kBytes = kHalfBytes + kCodeBytes;
-  static_assert(kBytes == kTileRows * kTileColumns / Format::kElements * Format::kBytes);
-  static_assert(kHeaderBytes % 16 == 0 && kLowWords % 4 == 0);
+  static_assert(kBytes ==
+                kTileRows * (kTileColumns / Format::kElements * Format::kBytes + kFactorBytes));
+  static_assert(kHeaderBytes % 16 == 0);
 
   /// Offsets within a half's codes. `lower` is 1 for row g + 8.
   static OUTBOARD_PORTABLE int low_word(int lower, int lane, int word) {
-    return ((lower * (kLowWords / 4) + word / 4) * kTeamWidth + lane) * 16 + word % 4 * 4;
+    if constexpr (kLowWords < 4)
+      return ((lower * kTeamWidth + lane) * kLowWords + word) * 4;
+    else
+      return ((lower * (kLowWords / 4) + word / 4) * kTeamWidth + lane) * 16 + word % 4 * 4;
   }
   static OUTBOARD_PORTABLE int high_word(int lower, int lane, int word) {
     return kLowBytes + ((lower * kTeamWidth + lane) * kHighWords + word) * 4;
   }
 };
+
+template <typename... Formats>
+OUTBOARD_PORTABLE constexpr int most_tile_bytes(FormatList<Formats...> /*list*/) {
+  return std::max({PackedTile<Formats>::kBytes...});
+}
+
+template <typename Format>
+inline constexpr int kMostTileBytes = most_tile_bytes(
+    std::conditional_t<std::is_same_v<Format, OtherFormat>, OtherFormats, FormatList<Format>>{});
 
 /// Where a plane of `bits`-wide fields keeps element i of a group. One shift and mask give a quad:
 /// four neighbouring elements as bytes, in the order 0, 2, 1, 3, so that its even and its odd bytes
@@ -83,6 +125,13 @@ OUTBOARD_PORTABLE constexpr FieldPlace field_place(int bits, int element) {
   return {quad * bits / 8, (element % 2 * 2 + element / 2 % 2) * 8 + quad * bits % 8};
 }
 
+/// Codes that are looked up lie in that order in neighbouring nibbles, as pick_bytes takes them.
+template <typename Format>
+OUTBOARD_PORTABLE constexpr FieldPlace low_field_place(int element) {
+  if (!HasCodeBook<Format>) return field_place(Format::kLowBits, element);
+  return {element / 8, element / 4 % 2 * 16 + (element % 2 * 2 + element / 2 % 2) * 4};
+}
+
 /// One half of a tile, wherever its bytes are.
 struct TileHalf {
   const std::byte* codes;
@@ -96,103 +145,16 @@ OUTBOARD_DEVICE TileHalf half_of_tile(const std::byte* tile, int index) {
           index};
 }
 
+/// Of row g + 8 * lower, among the headers of a BF16 tile.
+OUTBOARD_DEVICE float row_factor(const std::byte* headers, int lower) {
+  return load<float>(headers + (team_lane() / 4 + 8 * lower) * sizeof(float));
+}
+
 /// From a copy of just the run of bytes that this half needs.
 template <typename Format>
 OUTBOARD_DEVICE TileHalf half_alone(const std::byte* run, int index) {
   using Tile = PackedTile<Format>;
   return {run + index * Tile::kHeaderBytes, run + (1 - index) * Tile::kCodeBytes, index};
 }
-
-/// The 32 weights that this lane owns of row g (lower = 0) or g + 8 (lower = 1).
-template <typename Format>
-class LaneGroup {
-  using Tile = PackedTile<Format>;
-
- public:
-  static constexpr int kSpans = kGroupColumns / Format::kScaleSpan;
-
-  OUTBOARD_DEVICE LaneGroup(const TileHalf& half, int lower) {
-    const int lane = team_lane();
-#pragma unroll
-    for (int word = 0; word < Tile::kLowWords; word += 4) {
-      const auto bits = load<uint4>(half.codes + Tile::low_word(lower, lane, word));
-      low_[word] = bits.x;
-      low_[word + 1] = bits.y;
-      low_[word + 2] = bits.z;
-      low_[word + 3] = bits.w;
-    }
-    if constexpr (Tile::kHighWords == 1) {
-      high_.x = load<uint32_t>(half.codes + Tile::high_word(lower, lane, 0));
-    } else if constexpr (Tile::kHighWords == 2) {
-      high_ = load<uint2>(half.codes + Tile::high_word(lower, lane, 0));
-    }
-    if constexpr (Format::kHeaderBytes > 0) {
-      const int column = (half.index & 1) * kHalfColumns | (lane & 3) * kGroupColumns;
-      const auto* header = reinterpret_cast<const uint8_t*>(half.headers) +
-                           ((lane >> 2) + 8 * lower) * Tile::kRowHeaderBytes +
-                           column / Format::kElements * Format::kHeaderBytes;
-#pragma unroll
-      for (int span = 0; span < kSpans; ++span) {
-        affines_[span] =
-            Format::affine(header, column % Format::kElements / Format::kScaleSpan + span);
-      }
-    }
-  }
-
-  OUTBOARD_DEVICE Affine affine(int span) const { return affines_[span]; }
-
-  /// The codes of elements 4 * index to 4 * index + 3.
-  OUTBOARD_DEVICE uint32_t quad(int index) const {
-    constexpr uint32_t kEachByte = 0x01010101U;
-    const FieldPlace low = field_place(Format::kLowBits, 4 * index);
-    uint32_t codes = (low_[low.word] >> low.shift) & (kEachByte * ((1U << Format::kLowBits) - 1));
-    if constexpr (Format::kHighBits > 0) {
-      const FieldPlace high = field_place(Format::kHighBits, 4 * index);
-      const uint32_t word = high.word == 0 ? high_.x : high_.y;
-      const int rise = Format::kLowBits - high.shift;
-      constexpr uint32_t kMask = kEachByte * ((1U << Format::kHighBits) - 1) << Format::kLowBits;
-      codes |= (rise >= 0 ? word << rise : word >> -rise) & kMask;
-    }
-    return codes;
-  }
-
-  /// The values of elements 2 * index and 2 * index + 1, as two f16.
-  OUTBOARD_DEVICE uint32_t value_pair(int index) const {
-    if constexpr (Format::kLowBits == 16) {
-      return low_[index];
-    } else {
-      const __half2 levels = level_pair(index);
-      const Affine line = affines_[2 * index / Format::kScaleSpan];
-      const __half2 scale = __float2half2_rn(line.scale);
-      return reinterpret_bits<uint32_t>(Format::kHasOffset
-                                            ? __hfma2(levels, scale, __float2half2_rn(line.offset))
-                                            : __hmul2(levels, scale));
-    }
-  }
-
- private:
-  // Bits placed under the exponent 0x64 read as 1024 + their value, which saves a conversion.
-  OUTBOARD_DEVICE __half2 level_pair(int index) const {
-    constexpr bool kSigned = Format::kLowBits == 8;
-    constexpr float kZero = kSigned ? 128 : Format::kZeroPoint;
-    if constexpr (Format::kLowBits == 4 && Format::kHighBits == 0) {
-      // An upper nibble stays where it is, and counts sixteenfold.
-      const bool upper = index / 2 % 2 == 1;
-      const uint32_t biased = mask_and_flip(low_[index / 4] >> (index % 2 * 8),
-                                            upper ? 0x00f000f0U : 0x000f000fU, 0x64006400U);
-      const float unit = upper ? 1.0F / 16 : 1;
-      return __hfma2(reinterpret_bits<__half2>(biased), __float2half2_rn(unit),
-                     __float2half2_rn(-1024 * unit - kZero));
-    } else {
-      const uint32_t biased = mask_and_flip(quad(index / 2) >> (index % 2 * 8), 0x00ff00ffU,
-                                            kSigned ? 0x64806480U : 0x64006400U);
-      return __hsub2(reinterpret_bits<__half2>(biased), __float2half2_rn(1024 + kZero));
-    }
-  }
-
-  uint32_t low_[Tile::kLowWords];
-  uint2 high_;
-  Affine affines_[kSpans];
-};
 
 }  // namespace outboard::gpu

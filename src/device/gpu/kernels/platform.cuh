@@ -81,6 +81,25 @@ OUTBOARD_DEVICE uint32_t mask_and_flip(uint32_t bits, uint32_t mask, uint32_t fl
 #endif
 }
 
+/// Byte i of the result is the byte of low and high that nibble i numbers, from 0 to 7.
+OUTBOARD_DEVICE uint32_t pick_bytes(uint32_t low, uint32_t high, uint32_t nibbles) {
+#if defined(OUTBOARD_GPU_PTX)
+  uint32_t result;
+  asm("prmt.b32 %0, %1, %2, %3;" : "=r"(result) : "r"(low), "r"(high), "r"(nibbles));
+  return result;
+#elif defined(__HIP_DEVICE_COMPILE__)
+  const uint32_t pairs = __builtin_amdgcn_perm(0, nibbles, 0x0c010c00U);
+  return __builtin_amdgcn_perm(high, low, (pairs | pairs << 4) & 0x07070707U);
+#else
+  uint32_t result = 0;
+  for (int i = 0; i < 4; ++i) {
+    const uint32_t number = nibbles >> 4 * i & 7;
+    result |= ((number < 4 ? low : high) >> number % 4 * 8 & 0xff) << 8 * i;
+  }
+  return result;
+#endif
+}
+
 // Copies of 16 bytes to shared memory. Where the hardware cannot overlap them they happen at once.
 
 OUTBOARD_DEVICE void copy_async(void* shared, const void* global) {
@@ -129,12 +148,13 @@ OUTBOARD_DEVICE void wait_for_copies(int pending) {
   if (pending >= 2) wait_for_copies<2>();
 }
 
-/// kThreads threads, of which this is number `thread`, start copying kBytes together.
+/// kThreads threads, of which this is number `thread`, start copying up to kBytes together.
 template <int kBytes, int kThreads, bool kOnce = false>
-OUTBOARD_DEVICE void copy_together(std::byte* shared, const std::byte* global, int thread) {
+OUTBOARD_DEVICE void copy_together(std::byte* shared, const std::byte* global, int thread,
+                                   int bytes = kBytes) {
 #pragma unroll
   for (int first = 0; first < kBytes; first += kThreads * 16) {
-    if (first + kThreads * 16 > kBytes && thread >= (kBytes - first) / 16) break;
+    if (first + kThreads * 16 > bytes && thread * 16 >= bytes - first) continue;
     if constexpr (kOnce) {
       copy_async_once(shared + thread * 16 + first, global + thread * 16 + first);
     } else {
