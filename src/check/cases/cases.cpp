@@ -20,6 +20,9 @@ Cases all_cases() {
   add_matmul_cases(cases);
   add_attention_cases(cases);
   add_layer_cases(cases);
+  add_grid_cases(cases);
+  add_scan_cases(cases);
+  add_recurrence_cases(cases);
   return cases;
 }
 

@@ -30,6 +30,9 @@ void add_rowwise_cases(Cases& cases);
 void add_matmul_cases(Cases& cases);
 void add_attention_cases(Cases& cases);
 void add_layer_cases(Cases& cases);
+void add_grid_cases(Cases& cases);
+void add_scan_cases(Cases& cases);
+void add_recurrence_cases(Cases& cases);
 
 inline constexpr std::array kFloatTypes = {Type::f32, Type::f16, Type::bf16};
 std::vector<Type> real_types();

@@ -17,10 +17,14 @@ std::vector<Operation> operations() {
           {Op::scale, Parameters::of(ScaleParameters{-1.7F, 0.3F})},
           {Op::clamp, Parameters::of(ClampParameters{-0.4F, 0.6F})},
           {Op::unary, with(Function::silu)},
-          {Op::gated, with(Function::gelu)}};
+          {Op::gated, with(Function::gelu)},
+          {Op::gated_clamped, Parameters::of(ClampedGateParameters{1.702F, 1.5F, 1})},
+          {Op::maximum},
+          {Op::minimum}};
 }
 
 bool takes_two(Op op) { return op_info(op).inputs == 2; }
+bool is_gate(Op op) { return op == Op::gated || op == Op::gated_clamped; }
 
 struct Operands {
   Shape shape;
@@ -78,7 +82,7 @@ void add_operation(Cases& cases, const Operation& operation) {
   add_case(cases, operation, {shape, shape, {}, {bf16, f16, f32}});
   add_case(cases, operation, {shape, shape, {}, {f32, bf16, bf16}});
   add_aliased(cases, operation);
-  if (!takes_two(operation.op) || operation.op == Op::gated) return;
+  if (!takes_two(operation.op) || is_gate(operation.op)) return;
   for (const Shape& second :
        {dims(1), dims(36), dims(1, 6), dims(36, 1, 4), dims(9, 3, 2, 1), dims(36, 6, 1, 2)}) {
     add_case(cases, operation, {shape, second});
@@ -137,7 +141,7 @@ void build_chain(Scene& scene, int length, const Shape& first_shape, ChainTwist 
     ValueId y = kNoValue;
     if (takes_two(op)) {
       const bool swapped = op != Op::divide && scene.random().one_in(2);
-      const bool one_row = op != Op::gated && !swapped && scene.random().one_in(2);
+      const bool one_row = !is_gate(op) && !swapped && scene.random().one_in(2);
       y = scene.positive(link == 2 ? Type::f16 : Type::f32, one_row ? dims(shape[0]) : shape, form);
       if (swapped) std::swap(x, y);
     }

@@ -117,7 +117,10 @@ void add_softmaxes(Cases& cases) {
 void add_rope(Cases& cases, const Rows& rows, const RopeVariant& variant, bool distant = false) {
   const auto build = [=](Scene& scene) {
     const ValueId x = rows.input(scene);
-    const ValueId positions = make_positions(scene, rows.shape[2], distant ? 30000 : 24);
+    const int64_t axes = variant.parameters.axes == RopeAxes::one ? 1 : 4;
+    const ValueId positions =
+        scene.reshape(make_positions(scene, rows.shape[2] * axes, distant ? 30000 : 24),
+                      dims(rows.shape[2], axes));
     const ValueId divisors =
         variant.divisors ? scene.positive(Type::f32, dims(rows.shape[0] / 2)) : kNoValue;
     scene.apply_into(rows.output(scene, x), Op::rope, {x, positions, divisors},
@@ -139,6 +142,13 @@ void add_ropes(Cases& cases) {
       add_rope(cases, {dims(head_size, 7, head_size == 80 ? 1 : 9)}, variant);
     }
   }
+  for (const RopeAxes axes : {RopeAxes::runs, RopeAxes::restarting, RopeAxes::interleaved}) {
+    const std::array kNames = {"", "runs", "restarting runs", "interleaved"};
+    const RopeParameters rope{
+        .rotated = 72, .pairs = RopePairs::halves, .axes = axes, .sections = {9, 6, 7, 3}};
+    add_rope(cases, {dims(80, 4, 5, 2)}, {kNames.at(static_cast<size_t>(axes)), rope, true});
+  }
+  add_rope(cases, {dims(64, 3, 5)}, {"backward", {.rotated = 64, .sense = RopeSense::backward}});
   add_rope(cases, {dims(128, 4, 140)}, rope_variants(128)[0], true);
   add_rope(cases, {dims(128, 4, 140)}, rope_variants(128)[6], true);
 }
@@ -148,6 +158,7 @@ void add_ropes(Cases& cases) {
 void add_rowwise_cases(Cases& cases) {
   add_norms(cases, Op::rms_norm);
   add_norms(cases, Op::layer_norm);
+  add_norms(cases, Op::l2_norm);
   add_softmaxes(cases);
   add_ropes(cases);
 }

@@ -46,7 +46,15 @@ std::unique_ptr<Kernel> make_fast_kernel(const Machine& machine, const BoundStep
     case Op::attention:
       return is_prompt(machine, call) ? make_prompt_attention(machine, call)
                                       : make_token_attention(machine, call);
-    default: return nullptr;
+    case Op::reduce:
+    case Op::running_sum:
+    case Op::argsort: return make_scan(machine, call);
+    case Op::solve_triangular: return make_triangular_solver(machine, call);
+    case Op::linear_attention:
+    case Op::wkv7:
+    case Op::delta_rule:
+    case Op::selective_scan: return make_recurrence(machine, call);
+    default: return make_formula(machine, call);
   }
 }
 

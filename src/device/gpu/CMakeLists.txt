@@ -1,6 +1,7 @@
 # The GPU modules: lib/liboutboard-cuda.so and lib/liboutboard-hip.so, from the same sources.
 
 set(kernel_sources
+  kernels/formulas.cu kernels/recurrence.cu kernels/scans.cu
   kernels/attention_flash.cu kernels/attention_plain.cu kernels/elementwise.cu
   kernels/half_rows.cu kernels/heads.cu kernels/matmul_mma.cu kernels/matmul_plain.cu
   kernels/matmul_staging.cu kernels/matvec.cu kernels/move.cu kernels/pack.cu kernels/rowwise.cu)

@@ -14,6 +14,7 @@ class Sizes {
     require(keys_[0] > 0 && keys_[0] <= kMaxStateColumns, "keys have 1 to {} elements, not {}",
             kMaxStateColumns, keys_[0]);
     require(!signature.inputs[3]->empty(), "there are no values");
+    require(values_[0] * values_[1] * values_[3] <= kMaxExtent, "the states have too many rows");
     expect(3, "v", values_);
   }
 

@@ -25,6 +25,12 @@ std::unique_ptr<Kernel> make_elementwise(const Machine& machine, const Call& cal
 std::unique_ptr<Kernel> make_norm(const Machine& machine, const Call& call);
 std::unique_ptr<Kernel> make_softmax(const Machine& machine, const Call& call);
 std::unique_ptr<Kernel> make_rope(const Machine& machine, const Call& call);
+/// Null unless the operation is one of device/shared/formulas.h.
+std::unique_ptr<Kernel> make_formula(const Machine& machine, const Call& call);
+/// For reduce, running_sum and argsort.
+std::unique_ptr<Kernel> make_scan(const Machine& machine, const Call& call);
+std::unique_ptr<Kernel> make_triangular_solver(const Machine& machine, const Call& call);
+std::unique_ptr<Kernel> make_recurrence(const Machine& machine, const Call& call);
 std::unique_ptr<Kernel> make_plain_matmul(const Machine& machine, const Call& call);
 /// For a few tokens: vectors run along a head, and long contexts are split between threads.
 std::unique_ptr<Kernel> make_token_attention(const Machine& machine, const Call& call);

@@ -25,13 +25,17 @@ OUTBOARD_DEVICE Values<kWidth> read_values(const Tensor& tensor, RowIndex row, i
 }
 
 OUTBOARD_DEVICE float apply(const ElementwiseChain::Instruction& instruction, float x, float y) {
+  const std::array<float, 3>& constants = instruction.constants;
   switch (instruction.op) {
     case Op::add: return x + y;
     case Op::subtract: return x - y;
     case Op::multiply: return x * y;
     case Op::divide: return x / y;
-    case Op::scale: return fmaf(x, instruction.first_constant, instruction.second_constant);
-    case Op::clamp: return fmaxf(fminf(x, instruction.second_constant), instruction.first_constant);
+    case Op::maximum: return fmaxf(x, y);
+    case Op::minimum: return fminf(x, y);
+    case Op::scale: return fmaf(x, constants[0], constants[1]);
+    case Op::clamp: return fmaxf(fminf(x, constants[1]), constants[0]);
+    case Op::gated_clamped: return clamped_gate({constants[0], constants[1], constants[2]}, x, y);
     default: return evaluate(instruction.function, x) * (instruction.op == Op::gated ? y : 1);
   }
 }

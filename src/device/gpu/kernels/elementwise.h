@@ -14,9 +14,8 @@ struct ElementwiseChain {
     Op op;
     bool operand_first;  ///< The running value is the operation's second input.
     Function function;
-    float first_constant;  ///< The factor and bias of a scale, or the bounds of a clamp.
-    float second_constant;
-    Tensor operand;  ///< Repeats; absent for an operation of one input.
+    std::array<float, 3> constants;  ///< The parameters of a scale, a clamp or a clamped gate.
+    Tensor operand;                  ///< Repeats; absent for an operation of one input.
   };
   static constexpr int kMaxLength = 8;
 

@@ -7,6 +7,7 @@ namespace outboard::gpu {
 namespace {
 
 constexpr int kThreads = 256;
+constexpr int kWideBytes = 16;
 
 enum class Indexed : uint8_t { neither, source, destination };
 
@@ -61,6 +62,8 @@ OUTBOARD_DEVICE void copy_unit(const MoveArguments& args, std::byte* to, Positio
                               : from.row + from.column / args.unit_elements * args.from.strides[0];
   if (args.unit_bytes % 2 == 1) {
     copy_words<uint8_t>(to, unit, args.unit_bytes);
+  } else if (args.unit_bytes == kWideBytes) {
+    store(to, unit != nullptr ? load<uint4>(unit) : uint4{});
   } else if (args.unit_bytes == 4) {
     copy_words<uint32_t>(to, unit, 4);
   } else {
@@ -105,18 +108,20 @@ void add_move(Launches& launches, const char* name, MoveArguments args) {
   const TypeInfo& unit = type_info(args.to.type);
   args.unit_elements = unit.block_elements;
   args.unit_bytes = unit.block_bytes;
+  const auto is_wide = [&](const Tensor& tensor) {
+    return tensor.type == args.to.type && !is_quantised(tensor.type) &&
+           tensor.row_bytes() % kWideBytes == 0 && tensor.has_aligned_rows(kWideBytes);
+  };
+  if (is_wide(args.from) && is_wide(args.to)) {
+    args.unit_elements = kWideBytes / unit.block_bytes;
+    args.unit_bytes = kWideBytes;
+    args.from.strides[0] = args.to.strides[0] = kWideBytes;
+  }
   args.units =
-      (args.indexed == Indexed::source ? args.to : args.from).elements() / unit.block_elements;
+      (args.indexed == Indexed::source ? args.to : args.from).elements() / args.unit_elements;
   const bool encodes = is_quantised(args.to.type) && args.from.type != args.to.type;
   launches.add(name, encodes ? move<true> : move<false>,
                strided_geometry(args.units, kThreads, kThreads), args);
-}
-
-__global__ void __launch_bounds__(kThreads) zeros(OUTBOARD_ARGUMENTS Tensor to, Context context) {
-  begin_kernel(context);
-  for (int64_t element = grid_thread(); element < to.elements(); element += grid_threads()) {
-    write(to, to.row(element / to.columns()), static_cast<int>(element % to.columns()), 0);
-  }
 }
 
 constexpr int kBlocksPerWrite = 8;
@@ -151,10 +156,6 @@ void add_copy(Launches& launches, const Tensor& from, const Tensor& to) {
 void add_copy_from_work(Launches& launches, uint64_t work_offset, const Layout& from,
                         const Tensor& to) {
   add_move(launches, "copy", {Tensor{from}, to, {}, Indexed::neither, true, work_offset});
-}
-
-void add_zeros(Launches& launches, const Tensor& to) {
-  launches.add("zeros", zeros, strided_geometry(to.elements(), kThreads, kThreads), to);
 }
 
 void add_get_rows(Launches& launches, const Tensor& table, const Tensor& ids, const Tensor& rows) {

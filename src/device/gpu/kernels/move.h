@@ -11,8 +11,6 @@ void add_copy(Launches& launches, const Tensor& from, const Tensor& to);
 /// From a dense tensor at `work_offset` in Context::work.
 void add_copy_from_work(Launches& launches, uint64_t work_offset, const Layout& from,
                         const Tensor& to);
-/// For a float type.
-void add_zeros(Launches& launches, const Tensor& to);
 void add_get_rows(Launches& launches, const Tensor& table, const Tensor& ids, const Tensor& rows);
 void add_set_rows(Launches& launches, const Tensor& rows, const Tensor& ids, const Tensor& table);
 

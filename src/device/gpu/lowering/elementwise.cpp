@@ -11,14 +11,8 @@ bool is_link(const Candidate& candidate) {
 }
 
 ElementwiseChain::Instruction instruction_of(const Call& call) {
-  // Scales and clamps both have two floats for parameters.
-  const auto constants = call.parameters.as<std::array<float, 2>>();
-  return {call.op,
-          call.chained_input == 1,
-          call.parameters.as<FunctionParameters>().function,
-          constants[0],
-          constants[1],
-          call.other_input()};
+  return {call.op, call.chained_input == 1, call.parameters.as<FunctionParameters>().function,
+          call.parameters.as<std::array<float, 3>>(), call.other_input()};
 }
 
 }  // namespace

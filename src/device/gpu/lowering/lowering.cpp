@@ -2,7 +2,10 @@
 
 #include "base/error.h"
 #include "device/gpu/kernels/attention.h"
+#include "device/gpu/kernels/formulas.h"
 #include "device/gpu/kernels/move.h"
+#include "device/gpu/kernels/recurrence.h"
+#include "device/gpu/kernels/scans.h"
 #include "device/gpu/lowering/families.h"
 
 namespace outboard::gpu {
@@ -23,23 +26,32 @@ void lower_attention(const Call& call, Launches& launches) {
   }
 }
 
-void lower_pad(const Call& call, Launches& launches) {
-  const auto margins = call.parameters.as<PadParameters>().axes;
-  Tensor inside = call.output;
-  inside.shape = call.inputs[0].shape;
-  for (int axis = 0; axis < kRank; ++axis)
-    inside.data += margins.at(axis).before * inside.strides.at(axis);
-  add_zeros(launches, call.output);
-  add_copy(launches, call.inputs[0], inside);
+// Between like shapes, a copy of single elements is a pad without margins, whose kernel is made
+// for any strides.
+void lower_copy(Call call, Launches& launches) {
+  const Tensor& from = call.inputs[0];
+  Tensor& to = call.output;
+  const bool pads =
+      from.type == to.type ? !is_quantised(to.type) : is_float(from.type) && is_float(to.type);
+  const bool whole_rows =
+      from.type == to.type && from.has_aligned_rows(16) && to.has_aligned_rows(16);
+  if (!pads || whole_rows || (from.shape != to.shape && !to.is_dense())) {
+    add_copy(launches, from, to);
+    return;
+  }
+  if (from.shape != to.shape) to = {Layout::dense(to.type, from.shape), to.data};
+  call.op = Op::pad;
+  add_formula(launches, call);
 }
 
 void lower_lone(const BoundStep& step, Launches& launches) {
   const Call& call = step.branches[0][0];
+  if (op_info(call.op).elementwise()) return lower_elementwise(step, launches);
+  const Tensor& x = call.inputs[0];
   switch (call.op) {
-    case Op::copy: add_copy(launches, call.inputs[0], call.output); break;
+    case Op::copy: lower_copy(call, launches); break;
     case Op::get_rows: add_get_rows(launches, call.inputs[0], call.inputs[1], call.output); break;
     case Op::set_rows: add_set_rows(launches, call.inputs[0], call.inputs[1], call.output); break;
-    case Op::pad: lower_pad(call, launches); break;
     case Op::rms_norm:
     case Op::layer_norm: lower_norm(step, launches); break;
     case Op::softmax:
@@ -48,9 +60,26 @@ void lower_lone(const BoundStep& step, Launches& launches) {
     case Op::rope: lower_heads(step, launches); break;
     case Op::matmul: lower_lone_product(step, launches); break;
     case Op::attention: lower_attention(call, launches); break;
+    case Op::l2_norm:
+      add_l2_norm(launches, x, call.output, call.parameters.as<NormParameters>().epsilon);
+      break;
+    case Op::reduce:
+      add_reduction(launches, x, call.output, call.parameters.as<ReduceParameters>().reduction);
+      break;
+    case Op::running_sum: add_running_sum(launches, x, call.output); break;
+    case Op::argsort:
+      add_argsort(launches, x, call.output, call.parameters.as<SortParameters>().order);
+      break;
+    case Op::solve_triangular:
+      add_triangular_solve(launches, x, call.inputs[1], call.output);
+      break;
+    case Op::linear_attention:
+    case Op::wkv7:
+    case Op::delta_rule:
+    case Op::selective_scan: add_recurrence(launches, call); break;
     default:
-      require(op_info(call.op).elementwise(), "no GPU kernel for {}", op_info(call.op).name);
-      lower_elementwise(step, launches);
+      if (!add_formula(launches, call))
+        fail(ErrorCode::unsupported, "no GPU kernel for {}", op_info(call.op).name);
   }
 }
 
