@@ -7,7 +7,7 @@ set(OUTBOARD_LLAMA_PREFIX ${assets}/llama CACHE PATH "An installed llama.cpp, fo
 
 if(EXISTS ${OUTBOARD_LLAMA_PREFIX}/include/ggml-cpp.h)
   outboard_test(ggml_plugin
-    SOURCES buffer_test.cpp graph_test.cpp host_test.cpp operations_test.cpp
+    SOURCES buffer_test.cpp graph_test.cpp host_test.cpp operations_test.cpp rules_test.cpp
     USES outboard_ggml_plugin ggml ggml-base)
   target_include_directories(ggml_plugin_test SYSTEM PRIVATE ${OUTBOARD_LLAMA_PREFIX}/include)
   target_link_directories(ggml_plugin_test PRIVATE ${OUTBOARD_LLAMA_PREFIX}/lib)

@@ -7,6 +7,7 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <cstring>
 #include <vector>
 
 #include "client/open_workspace.h"
@@ -32,6 +33,13 @@ inline ggml_cgraph* graph_of(ggml_context* context, ggml_tensor* result) {
   ggml_cgraph* graph = ggml_new_graph_custom(context, 64, false);
   ggml_build_forward_expand(graph, result);
   return graph;
+}
+
+/// A function of the host's own, which no device can run.
+inline ggml_tensor* refused_copy(ggml_context* context, ggml_tensor* dense) {
+  const auto copy = [](ggml_tensor* to, const ggml_tensor* from, int /*thread*/, int /*threads*/,
+                       void* /*user*/) { std::memcpy(to->data, from->data, ggml_nbytes(to)); };
+  return ggml_map_custom1(context, dense, copy, 1, nullptr);
 }
 
 inline void set_floats(ggml_tensor* tensor, const std::vector<float>& values, size_t first = 0) {

@@ -69,7 +69,7 @@ TEST_F(Graphs, ViewsAreNoNodesAndFollowTheirRoot) {
 
 TEST_F(Graphs, AResultSurvivesForTheGraphAfterARefusedOperation) {
   ggml_tensor* doubled = ggml_scale(c, x, 2);
-  ggml_tensor* on_the_cpu = ggml_hardswish(c, ggml_scale(c, doubled, 10));
+  ggml_tensor* on_the_cpu = refused_copy(c, ggml_scale(c, doubled, 10));
   ggml_tensor* result = ggml_add(c, doubled, on_the_cpu);
   ggml_backend_sched_set_tensor_backend(scheduler.get(), result, backend.get());
   ASSERT_EQ(ggml_backend_sched_graph_compute(scheduler.get(), graph_of(c, result)),

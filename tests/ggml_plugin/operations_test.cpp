@@ -1,22 +1,8 @@
 // Each operation means the same to us as to ggml's CPU. The kernels have their own tests.
-#include <functional>
-#include <numeric>
-
-#include "ggml_plugin/fixture.h"
+#include "ggml_plugin/operations_fixture.h"
 
 namespace outboard::plugin {
 namespace {
-
-using Build = std::function<ggml_tensor*(ggml_context*)>;
-
-ggml_tensor* tensor(ggml_context* c, const Shape& shape, ggml_type type = GGML_TYPE_F32) {
-  return ggml_new_tensor(c, type, kRank, shape.data());
-}
-ggml_tensor* sample(ggml_context* c) { return tensor(c, {64, 3, 4, 1}); }
-ggml_tensor* positive(ggml_context* c) { return ggml_exp(c, sample(c)); }
-ggml_tensor* ids(ggml_context* c, int64_t count) {
-  return tensor(c, {count, 1, 1, 1}, GGML_TYPE_I32);
-}
 
 Build rope(int mode, int rotated, float extrapolation, bool divided) {
   return [=](ggml_context* c) {
@@ -35,55 +21,15 @@ ggml_tensor* attention(ggml_context* c, float max_bias, float soft_cap) {
   return result;
 }
 
-class Operations : public PluginTest {
- protected:
-  static std::vector<float> run(const Build& build, ggml_backend_t where) {
-    const ggml_context_ptr own = new_context();
-    ggml_tensor* result = build(own.get());
-    ggml_cgraph* graph = graph_of(own.get(), result);
-    for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) {
-      EXPECT_TRUE(ggml_backend_supports_op(where, ggml_graph_node(graph, i)));
-    }
-    const ggml_backend_buffer_ptr buffer(ggml_backend_alloc_ctx_tensors(own.get(), where));
-    int seed = 0;
-    for (ggml_tensor* leaf = ggml_get_first_tensor(own.get()); leaf != nullptr;
-         leaf = ggml_get_next_tensor(own.get(), leaf)) {
-      if (leaf->op != GGML_OP_NONE) continue;
-      if (leaf->type == GGML_TYPE_I32) {
-        std::vector<int32_t> descending(ggml_nelements(leaf));
-        std::iota(descending.rbegin(), descending.rend(), 2);
-        ggml_backend_tensor_set(leaf, descending.data(), 0, ggml_nbytes(leaf));
-      } else {
-        ggml_backend_tensor_set(leaf, sample_bytes(leaf, ++seed).data(), 0, ggml_nbytes(leaf));
-      }
-    }
-    EXPECT_EQ(ggml_backend_graph_compute(where, graph), GGML_STATUS_SUCCESS);
-    return get_floats(result);
-  }
-
-  void check(const std::string& name, const Build& build, double tolerance = 1e-4) const {
-    SCOPED_TRACE(name);
-    const std::vector<float> expected = run(build, cpu.get());
-    const std::vector<float> actual = run(build, backend.get());
-    ASSERT_EQ(actual.size(), expected.size());
-    for (size_t i = 0; i < actual.size(); ++i) {
-      ASSERT_NEAR(actual[i], expected[i], tolerance) << "element " << i;
-    }
-  }
-
-  bool supports(const ggml_tensor* node) { return ggml_backend_dev_supports_op(device(), node); }
-
-  // ggml looks GELU up in a table of halves, and its attention sums in halves.
-  static constexpr double kHalves = 5e-3;
-  ggml_backend_ptr cpu = open_ggml_cpu();
-};
-
 TEST_F(Operations, UnaryFunctions) {
   for (const ggml_unary_op op :
-       {GGML_UNARY_OP_ABS, GGML_UNARY_OP_SGN, GGML_UNARY_OP_NEG, GGML_UNARY_OP_STEP,
-        GGML_UNARY_OP_TANH, GGML_UNARY_OP_ELU, GGML_UNARY_OP_RELU, GGML_UNARY_OP_SIGMOID,
-        GGML_UNARY_OP_GELU, GGML_UNARY_OP_GELU_QUICK, GGML_UNARY_OP_GELU_ERF, GGML_UNARY_OP_SILU,
-        GGML_UNARY_OP_EXP}) {
+       {GGML_UNARY_OP_ABS,         GGML_UNARY_OP_SGN,       GGML_UNARY_OP_NEG,
+        GGML_UNARY_OP_STEP,        GGML_UNARY_OP_TANH,      GGML_UNARY_OP_ELU,
+        GGML_UNARY_OP_RELU,        GGML_UNARY_OP_SIGMOID,   GGML_UNARY_OP_GELU,
+        GGML_UNARY_OP_GELU_QUICK,  GGML_UNARY_OP_GELU_ERF,  GGML_UNARY_OP_SILU,
+        GGML_UNARY_OP_EXP,         GGML_UNARY_OP_EXPM1,     GGML_UNARY_OP_SOFTPLUS,
+        GGML_UNARY_OP_HARDSIGMOID, GGML_UNARY_OP_HARDSWISH, GGML_UNARY_OP_FLOOR,
+        GGML_UNARY_OP_CEIL,        GGML_UNARY_OP_ROUND,     GGML_UNARY_OP_TRUNC}) {
     const bool tabled = op == GGML_UNARY_OP_GELU || op == GGML_UNARY_OP_GELU_QUICK;
     check(
         ggml_unary_op_name(op), [=](ggml_context* c) { return ggml_unary(c, sample(c), op); },
@@ -149,6 +95,17 @@ TEST_F(Operations, Rope) {
   check("divisors", rope(0, 64, 0, true));
   check("YaRN", rope(GGML_ROPE_TYPE_NEOX, 64, 1, false));
   check("some YaRN, in part", rope(0, 48, 0.5F, true));
+  check("backward", [](ggml_context* c) {
+    return ggml_rope_ext_back(c, sample(c), ids(c, 4), nullptr, 64, 0, 512, 1000, 0.25F, 1, 1, 32,
+                              1);
+  });
+  for (const int mode : {GGML_ROPE_TYPE_MROPE, GGML_ROPE_TYPE_IMROPE, GGML_ROPE_TYPE_VISION}) {
+    check("mode " + std::to_string(mode), [=](ggml_context* c) {
+      std::array sections{7, 4, 3, 2};
+      return ggml_rope_multi(c, sample(c), ids(c, 16), nullptr, 32, sections.data(), mode, 512,
+                             1000, 0.25F, 1, 1, 32, 1);
+    });
+  }
 }
 
 // ggml's CPU is no oracle here: 1.0.0 never returns from it.
@@ -175,12 +132,11 @@ TEST_F(Operations, WhatIsNotUnderstoodIsRefused) {
   ggml_tensor* unknown_type = tensor(c, {256, 4, 1, 1}, GGML_TYPE_Q8_K);
   EXPECT_FALSE(supports(ggml_mul_mat(c, unknown_type, floats(256))));
   EXPECT_TRUE(supports(ggml_view_1d(c, unknown_type, 256, 0)));
-  EXPECT_FALSE(supports(ggml_argsort(c, sample(c), GGML_SORT_ORDER_ASC)));
-  EXPECT_FALSE(supports(ggml_hardswish(c, sample(c))));
-  EXPECT_FALSE(supports(ggml_swiglu_oai(c, sample(c), sample(c), 1.7F, 7)));
+  EXPECT_FALSE(supports(ggml_silu_back(c, sample(c), sample(c))));
   std::array sections{8, 8, 8, 8};
   EXPECT_FALSE(supports(ggml_rope_multi(c, sample(c), ids(c, 16), nullptr, 64, sections.data(),
-                                        GGML_ROPE_TYPE_MROPE, 0, 1e4F, 1, 0, 1, 32, 1)));
+                                        GGML_ROPE_TYPE_MROPE | 64, 0, 1e4F, 1, 0, 1, 32, 1)));
+  EXPECT_FALSE(supports(ggml_set_1d(c, floats(8), floats(4), 5 * sizeof(float))));
 
   ggml_tensor* node = attention(c, 0, 0);
   ASSERT_TRUE(supports(node));
@@ -193,10 +149,10 @@ TEST_F(Operations, WhatIsNotUnderstoodIsRefused) {
 
 TEST_F(Operations, ARefusalIsLoggedOnce) {
   testing::internal::CaptureStderr();
-  for (int i = 0; i < 3; ++i) supports(ggml_hardswish(context.get(), floats(4)));
+  for (int i = 0; i < 3; ++i) supports(refused_copy(context.get(), floats(4)));
   const std::string log = testing::internal::GetCapturedStderr();
-  EXPECT_NE(log.find("HARDSWISH of f32"), std::string::npos);
-  EXPECT_EQ(log.find("HARDSWISH"), log.rfind("HARDSWISH"));
+  EXPECT_NE(log.find("MAP_CUSTOM1 of f32"), std::string::npos);
+  EXPECT_EQ(log.find("MAP_CUSTOM1"), log.rfind("MAP_CUSTOM1"));
 }
 
 }  // namespace

@@ -26,6 +26,12 @@ struct Use {
   }
 };
 
+void expect_refusals(const std::vector<std::pair<std::string_view, Use>>& wrong) {
+  for (const auto& entry : wrong) {
+    EXPECT_TRUE(refuses([&] { entry.second.check(); }, entry.first)) << entry.first;
+  }
+}
+
 TEST(OpTable, GivesTheShapesOfResults) {
   EXPECT_EQ((Use{Op::get_rows, {of(q8_0, 32, 9, 2), of(i32, 5, 2)}}.check()), (Shape{32, 5, 2, 1}));
   EXPECT_EQ((Use{Op::matmul, {of(f16, 8, 3, 2), of(f32, 8, 5, 6, 7)}}.check()),
@@ -86,9 +92,90 @@ TEST(OpTable, SaysWhyAUseIsWrong) {
       {"at least one", {Op::attention, {x, of(f16, 32, 0), of(f16, 32, 0)}}},
       {"limited to 1024", {Op::attention, {x, x, of(f16, 1025, 4)}}},
   };
-  for (const auto& entry : wrong) {
-    EXPECT_TRUE(refuses([&] { entry.second.check(); }, entry.first)) << entry.first;
-  }
+  expect_refusals(wrong);
+}
+
+TEST(OpTable, BoundsSortsAndExperts) {
+  const Layout x = of(f32, 32, 2, 4);
+  const Layout experts = of(q8_0, 32, 5, 9);
+  const Layout ids = of(i32, 2, 4);
+  const auto sections = [](RopePairs pairs, std::array<int32_t, 4> lengths) {
+    return Parameters::of(
+        RopeParameters{.rotated = 32, .pairs = pairs, .axes = RopeAxes::runs, .sections = lengths});
+  };
+  EXPECT_EQ((Use{Op::matmul_experts, {experts, x, ids}}.check()), (Shape{5, 2, 4, 1}));
+  expect_refusals({
+      {"experts lie along", {Op::matmul_experts, {of(f16, 32, 5, 0), x, ids}}},
+      {"ids cannot be i64", {Op::matmul_experts, {experts, x, of(i64, 2, 4)}}},
+      {"each token needs a row of ids", {Op::matmul_experts, {experts, x, of(i32, 2, 3)}}},
+      {"one for each expert", {Op::matmul_experts, {experts, x, of(i32, 4, 4)}}},
+      {"each row needs an id", {Op::add_rows, {x, of(f32, 32, 9), of(i32, 1, 4)}}},
+      {"do not fit the table", {Op::add_rows, {x, of(f32, 31, 9), ids}}},
+      {"cannot take 33 of 32", {Op::argsort, {x}, {}, {{0, 33}}}},
+      {"the result cannot be f32", {Op::argsort, {x}, x, {{0, 32}}}},
+      {"unknown reduction 4", {Op::reduce, {x}, {}, {{4}}}},
+      {"nothing to reduce", {Op::reduce, {of(f32, 0, 3)}}},
+      {"a square matrix", {Op::solve_triangular, {x, x}}},
+      {"sections go with", {Op::rope, {x, of(i32, 4, 4)}, x, sections(RopePairs::halves, {})}},
+      {"sections go with", {Op::rope, {x, of(i32, 4, 4)}, x, sections(RopePairs::halves, {3, -1})}},
+      {"need pairs of halves",
+       {Op::rope, {x, of(i32, 4, 4)}, x, sections(RopePairs::adjacent, {1})}},
+      {"each token needs a position",
+       {Op::rope, {x, of(i32, 4)}, x, sections(RopePairs::halves, {1})}},
+  });
+}
+
+TEST(OpTable, BoundsWindows) {
+  const Layout x = of(f32, 12, 6, 4, 2);
+  const auto along = [](const Window& window) {
+    return Parameters::of(WindowParameters{{window, Window{}}});
+  };
+  const auto margins = [](int32_t before, int32_t after) {
+    return Parameters::of(PadParameters{{{{before, after}}}});
+  };
+  EXPECT_EQ((Use{Op::pool, {x}, {}, along({3, 2, 1, 1, 0})}.check()), (Shape{6, 6, 4, 2}));
+  EXPECT_EQ((Use{Op::fold, {x}, {}, along({3, 2, 1, 1, 0})}.check()), (Shape{12, 4, 4, 2}));
+  expect_refusals({
+      {"out of range for 12", {Op::pad, {x}, {}, margins(-13, 0)}},
+      {"out of range for 12", {Op::pad, {x}, {}, margins(INT32_MAX, -INT32_MAX)}},
+      {"an input cannot be q8_0", {Op::pad, {of(q8_0, 32)}}},
+      {"an input cannot be i32", {Op::pad, {of(i32, 4)}, of(f32, 4)}},
+      {"needs a result", {Op::fill}},
+      {"must be positive", {Op::pool, {x}, {}, along({3, 0})}},
+      {"cannot be dilated", {Op::pool, {x}, {}, along({3, 1, 2})}},
+      {"a window of 13 does not fit", {Op::pool, {x}, {}, along({13})}},
+      {"out of range", {Op::fold, {x}, {}, along({3, INT32_MAX})}},
+      {"not whole windows of 5", {Op::fold, {x}, {}, along({5})}},
+      {"0 channels do not divide", {Op::unfold, {x}, {}, Parameters::of(UnfoldParameters{{}, 0})}},
+      {"needs a filter", {Op::convolve_channels, {x, of(f32, 3, 1, 3)}, {}, along({3})}},
+      {"an input is empty", {Op::resize, {of(f32, 0)}, x}},
+      {"unknown filter 4", {Op::resize, {x}, x, {{4}}}},
+  });
+}
+
+TEST(OpTable, BoundsRecurrences) {
+  const Layout state = of(f32, 8, 6, 4, 2);
+  const Layout k = of(f32, 8, 4, 3, 2);
+  const Layout v = of(f32, 6, 4, 3, 2);
+  const Layout one = of(f32, 1, 4, 3, 2);
+  const Layout wide = of(f32, 257, 4, 3, 2);
+  const Layout three_heads = of(f32, 8, 3, 3, 2);
+  const Parameters two = Parameters::of(RecurrenceParameters{1, 2});
+  EXPECT_EQ((Use{Op::delta_rule, {state, k, k, v, one, one}, {}, two}.check()),
+            (Shape{24, 38, 1, 1}));
+  expect_refusals({
+      {"cannot give 0 states", {Op::delta_rule, {state, k, k, v, one, one}}},
+      {"not 257", {Op::delta_rule, {state, wide, wide, v, one, one}, {}, two}},
+      {"q must be [8, 4, 3, 2]",
+       {Op::delta_rule, {state, three_heads, three_heads, v, one, one}, {}, two}},
+      {"g must be [8, 4, 3, 2]", {Op::delta_rule, {state, k, k, v, v, one}, {}, two}},
+      {"must be dense",
+       {Op::delta_rule, {state, k, k, v, one, one}, Layout{f32, {24, 38, 1, 1}, {4, 100}}, two}},
+      {"the state must be [6, 8, 4, 2]", {Op::linear_attention, {state, k, k, v, k}, {}, two}},
+      {"b cannot be f16", {Op::wkv7, {state, k, k, v, k, k, of(f16, 8, 4, 3, 2)}, {}, two}},
+      {"ids must be [2]",
+       {Op::selective_scan, {state, k, k, v, of(f32, 1, 4), one, of(i32, 1)}, {}, two}},
+  });
 }
 
 }  // namespace
