@@ -1,10 +1,11 @@
-// Device time of single products and of whole transformer layers, without llama.cpp or a link.
+// Device time of single products, transformer layers and experts, without llama.cpp or a link.
 //
 //     kernel_bench --benchmark_filter=product/q4_k        (OUTBOARD_DEVICE chooses the device)
 //
 // Each graph goes through enough different weights that none stays in the cache.
 #include <benchmark/benchmark.h>
 
+#include <cmath>
 #include <cstdlib>
 #include <map>
 #include <random>
@@ -64,6 +65,12 @@ std::vector<std::byte> random_bytes(const Layout& layout) {
   return bytes;
 }
 
+struct Usage {
+  int64_t experts = 1;
+  int64_t used = 1;  // By each token.
+  double share_read = 1;
+};
+
 // A graph under construction, and the buffers that it uses.
 class Scene {
  public:
@@ -87,18 +94,18 @@ class Scene {
   }
 
   // Uploaded once for all benchmarks; `copy` tells apart weights of one shape.
-  ValueId weight(Type type, int64_t columns, int64_t rows, int copy) {
-    static std::map<std::tuple<Type, int64_t, int64_t, int>, BufferId> uploaded;
-    const Layout layout = Layout::dense(type, {columns, rows, 1, 1});
-    BufferId& buffer = uploaded[{type, columns, rows, copy}];
+  ValueId weight(Type type, int64_t columns, int64_t rows, int copy, Usage usage = {}) {
+    static std::map<std::tuple<Type, Shape, int>, BufferId> uploaded;
+    const Layout layout = Layout::dense(type, {columns, rows, usage.experts, 1});
+    BufferId& buffer = uploaded[{type, layout.shape, copy}];
     if (buffer == 0) {
       const std::vector<std::byte> bytes = random_bytes(layout);
       buffer = workspace().allocate(bytes.size());
       workspace().write_weight({buffer, 0, bytes.size()}, bytes);
     }
     if (rows > 1) {
-      weight_bytes_ += static_cast<double>(layout.span_bytes());
-      weight_elements_ += static_cast<double>(layout.elements());
+      weight_bytes_ += static_cast<double>(layout.span_bytes()) * usage.share_read;
+      weight_elements_ += static_cast<double>(columns * rows * usage.used);
     }
     return builder_.view(buffer, 0, layout);
   }
@@ -225,6 +232,61 @@ void layer(benchmark::State& state, Type type, Type fine) {
   scene.measure(state, kLayers, batch.rows());
 }
 
+// The experts' half of a layer of Qwen3-30B-A3B. Its rates are right if tokens choose evenly.
+ValueId add_experts(Scene& scene, ValueId x, Type type, Type down_type, int layer) {
+  constexpr int64_t kExperts = 128;
+  constexpr int64_t kUsed = 8;
+  constexpr int64_t kExpertHidden = 768;
+  const auto [width, tokens, one, also_one] = scene->layout(x).shape;
+  const ValueId normal = scene->apply(
+      Op::multiply, {scene->apply(Op::rms_norm, {x}, Parameters::of(NormParameters{1e-5F})),
+                     scene.weight(Type::f32, width, 1, layer)});
+  const ValueId logits =
+      scene->apply(Op::matmul, {scene.weight(Type::f32, width, kExperts, layer), normal});
+  const ValueId scores = scene->apply(Op::softmax, {logits}, Parameters::of(SoftmaxParameters{}));
+  const ValueId order =
+      scene->apply(Op::argsort, {scores},
+                   Parameters::of(SortParameters{Order::descending, kExperts}), Type::i32);
+  const ValueId ids =
+      scene->subview(order, 0, {Type::i32, {kUsed, tokens, 1, 1}, scene->layout(order).strides});
+  const ValueId chosen = scene->reshape(
+      scene->apply(Op::get_rows, {scene->reshape(scores, {1, kExperts, tokens, 1}), ids}),
+      {kUsed, tokens, 1, 1});
+  const ValueId factors = scene->apply(
+      Op::divide, {chosen, scene->apply(Op::reduce, {chosen}, Parameters::of(ReduceParameters{}))});
+
+  const Usage usage{kExperts, kUsed, 1 - std::pow(1 - double{kUsed} / kExperts, tokens)};
+  const auto times = [&](ValueId input, Type weight_type, int64_t rows, int which) {
+    const ValueId weight =
+        scene.weight(weight_type, scene->layout(input).columns(), rows, 2 * layer + which, usage);
+    return scene->apply(Op::matmul_experts, {weight, input, ids});
+  };
+  const ValueId fed = scene->reshape(normal, {width, 1, tokens, 1});
+  const ValueId hidden = scene->apply(
+      Op::gated, {times(fed, type, kExpertHidden, 0), times(fed, type, kExpertHidden, 1)},
+      Parameters::of(FunctionParameters{Function::silu}));
+  const ValueId weighted = scene->apply(
+      Op::multiply,
+      {times(hidden, down_type, width, 0), scene->reshape(factors, {1, kUsed, tokens, 1})});
+  const auto strides = scene->layout(weighted).strides;
+  const auto slot = [&](int64_t index) {
+    return scene->subview(weighted, index * strides[1],
+                          {Type::f32, scene->layout(x).shape, {strides[0], strides[2]}});
+  };
+  ValueId sum = slot(0);
+  for (int64_t index = 1; index < kUsed; ++index) sum = scene->apply(Op::add, {sum, slot(index)});
+  return scene->apply(Op::add, {sum, x});
+}
+
+void experts(benchmark::State& state, Type type, Type fine) {
+  const int64_t tokens = state.range(0);
+  Scene scene;
+  ValueId x = scene.random(Type::f32, {2048, tokens, 1, 1});
+  for (int index = 0; index < kLayers; ++index)
+    x = add_experts(scene, x, type, index % 2 == 0 ? fine : type, index);
+  scene.measure(state, kLayers, tokens);
+}
+
 void timed_on_device(benchmark::internal::Benchmark* family) {
   family->UseManualTime()->Unit(benchmark::kMicrosecond)->Iterations(10);
 }
@@ -248,6 +310,7 @@ BENCHMARK_CAPTURE(product, q8_0, Type::q8_0)->Apply(product_sizes);
 BENCHMARK_CAPTURE(product, f16, Type::f16)->Apply(product_sizes);
 BENCHMARK_CAPTURE(layer, q4_k_m, Type::q4_k, Type::q6_k)->Apply(layer_sizes);
 BENCHMARK_CAPTURE(layer, q8_0, Type::q8_0, Type::q8_0)->Apply(layer_sizes);
+BENCHMARK_CAPTURE(experts, q4_k_m, Type::q4_k, Type::q6_k)->Apply(product_sizes);
 
 }  // namespace
 }  // namespace outboard

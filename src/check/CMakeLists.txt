@@ -3,5 +3,5 @@ outboard_layer(check
     checker.cpp compare.cpp scene.cpp
     cases/attention.cpp cases/cases.cpp cases/elementwise.cpp cases/layers.cpp cases/matmul.cpp
     cases/move.cpp cases/rowwise.cpp
-    cases/grids.cpp cases/recurrences.cpp cases/scans.cpp
+    cases/experts.cpp cases/grids.cpp cases/recurrences.cpp cases/scans.cpp
   USES outboard_runtime)

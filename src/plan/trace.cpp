@@ -30,26 +30,30 @@ bool Trace::reads(const Node& node, int input, const Link& link) const {
          });
 }
 
-Link Trace::take_numbered(int role, Op op, std::initializer_list<Link> links, const Test& test) {
+const Node* Trace::find(Op op, std::initializer_list<Link> links, const Test& test) const {
   const uint32_t begin = members_.empty() ? first_ : members_.back().index + 1;
   const uint32_t end = members_.empty() ? first_ + 1 : end_;
   for (uint32_t index = begin; index < end; ++index) {
     const Node& node = graph_.nodes[index];
     if (node.op != op || done_[index]) continue;
-    const Value& result = graph_.output(node);
-    const Type type = result.layout.type;
-    bool fits = (type == Type::f32 || type == Type::i32) && result.layout.is_dense();
-    uint32_t inner_inputs = 0;
-    for (int input = 0; const Link& link : links) {
-      fits = fits && reads(node, input, link);
-      if (link.node != nullptr) inner_inputs |= 1U << input;
-      ++input;
-    }
-    if (!fits || (test && !test(node))) continue;
-    members_.push_back({index, role, inner_inputs});
-    return {&node, result};
+    const Layout& result = graph_.output(node).layout;
+    bool fits = (result.type == Type::f32 || result.type == Type::i32) && result.is_dense();
+    for (int input = 0; const Link& link : links) fits = fits && reads(node, input++, link);
+    if (fits && (!test || test(node))) return &node;
   }
-  return {};
+  return nullptr;
+}
+
+Link Trace::take_numbered(int role, Op op, std::initializer_list<Link> links, const Test& test) {
+  const Node* node = find(op, links, test);
+  if (node == nullptr) return {};
+  Member& member =
+      members_.emplace_back(Member{static_cast<uint32_t>(node - graph_.nodes.data()), role});
+  for (int input = 0; const Link& link : links) {
+    if (link.node != nullptr) member.inner_inputs |= 1U << input;
+    ++input;
+  }
+  return {node, graph_.output(*node)};
 }
 
 }  // namespace outboard

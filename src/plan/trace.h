@@ -30,7 +30,7 @@ class Trace {
   struct Member {
     uint32_t index;
     int role;
-    uint32_t inner_inputs;  ///< A bit for each that comes from a member.
+    uint32_t inner_inputs = 0;  ///< A bit for each that comes from a member.
     bool may_store = false;
     bool may_end = false;
   };
@@ -41,7 +41,11 @@ class Trace {
       : graph_(graph), done_(done), first_(first), end_(end) {}
 
   const Graph& graph() const { return graph_; }
+  const Node& first() const { return graph_.nodes[first_]; }
   const std::vector<Member>& members() const { return members_; }
+
+  /// The node that `take` would add, or null.
+  const Node* find(Op op, std::initializer_list<Link> links, const Test& test = {}) const;
 
   /// Adds the next `op` whose leading inputs are `links`, whose result is dense f32 or i32, and
   /// which passes `test`. Returns a link to its result, or an empty one. The first member must be

@@ -241,15 +241,18 @@ Graph LocalWorkspace::settle_memory(Graph graph) {
     const Value& value = graph.values[id];
     (find_buffer(value.handle).*commit)(value.offset, value.layout.span_bytes());
   };
+  const auto is_product = [](const Node& node) {
+    return node.op == Op::matmul || node.op == Op::matmul_experts;
+  };
   for (const Node& node : graph.nodes) settle(node.output, &Buffer::for_writing);
   for (const Node& node : graph.nodes) {
     for (int i = 0; i < kMaxInputs; ++i) {
-      const bool packable = node.op == Op::matmul && i == 0 && weight_under(graph.input(node, 0));
+      const bool packable = is_product(node) && i == 0 && weight_under(graph.input(node, 0));
       if (!packable) settle(node.inputs[i], &Buffer::for_reading);
     }
   }
   for (Node& node : graph.nodes) {
-    if (node.op != Op::matmul) continue;
+    if (!is_product(node)) continue;
     Value matrix = graph.input(node, 0);
     Weight* weight = weight_under(matrix);
     if (weight == nullptr) continue;

@@ -19,6 +19,7 @@ Cases all_cases() {
   add_rowwise_cases(cases);
   add_matmul_cases(cases);
   add_attention_cases(cases);
+  add_expert_cases(cases);
   add_layer_cases(cases);
   add_grid_cases(cases);
   add_scan_cases(cases);

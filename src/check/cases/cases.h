@@ -29,6 +29,7 @@ void add_elementwise_cases(Cases& cases);
 void add_rowwise_cases(Cases& cases);
 void add_matmul_cases(Cases& cases);
 void add_attention_cases(Cases& cases);
+void add_expert_cases(Cases& cases);
 void add_layer_cases(Cases& cases);
 void add_grid_cases(Cases& cases);
 void add_scan_cases(Cases& cases);

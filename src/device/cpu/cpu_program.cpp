@@ -43,6 +43,7 @@ std::unique_ptr<Kernel> make_fast_kernel(const Machine& machine, const BoundStep
     case Op::matmul:
       return call.inputs[0].packed ? make_packed_matmul(machine, step)
                                    : make_plain_matmul(machine, call);
+    case Op::matmul_experts: return make_expert_matmul(machine, call);
     case Op::attention:
       return is_prompt(machine, call) ? make_prompt_attention(machine, call)
                                       : make_token_attention(machine, call);

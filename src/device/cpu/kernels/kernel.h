@@ -32,6 +32,7 @@ std::unique_ptr<Kernel> make_scan(const Machine& machine, const Call& call);
 std::unique_ptr<Kernel> make_triangular_solver(const Machine& machine, const Call& call);
 std::unique_ptr<Kernel> make_recurrence(const Machine& machine, const Call& call);
 std::unique_ptr<Kernel> make_plain_matmul(const Machine& machine, const Call& call);
+std::unique_ptr<Kernel> make_expert_matmul(const Machine& machine, const Call& call);
 /// For a few tokens: vectors run along a head, and long contexts are split between threads.
 std::unique_ptr<Kernel> make_token_attention(const Machine& machine, const Call& call);
 /// For many: each lane of a panel is a query.

@@ -3,7 +3,7 @@
 
 #include "device/cpu/kernels/kernel.h"
 #include "device/cpu/kernels/product_shape.h"
-#include "device/cpu/kernels/row_access.h"
+#include "device/cpu/kernels/quantised_inputs.h"
 #include "device/cpu/kernels/work_layout.h"
 #include "device/cpu/packing.h"
 
@@ -13,8 +13,6 @@ namespace {
 using simd::Group;
 using simd::kGroupElements;
 
-// Up to here, decoding the weights anew for each input is quicker than filling a tile.
-constexpr int64_t kMostSingleInputs = 2;
 // A batch of inputs stays in the second-level cache while the weights pass by.
 constexpr int64_t kMostBatchInputs = 128;
 
@@ -106,13 +104,8 @@ class PackedMatmul final : public Kernel {
       for (int64_t group = 0; group < groups_; ++group) to[group * tile_] = {};
       return;
     }
-    std::byte* row = shape_.row(x_, index / padded_inputs_, input);
-    for_each_piece(shape_.depth, [&](Piece piece) {
-      PieceBuffer buffer;
-      machine_.simd->quantised.quantise(x_access_.read(row, piece, buffer.data()),
-                                        piece.count / kGroupElements,
-                                        to + piece.first / kGroupElements * tile_, tile_);
-    });
+    quantise_row(machine_, x_access_, shape_.row(x_, index / padded_inputs_, input), shape_.depth,
+                 to, tile_);
   }
 
   void run_task(const Batch& batch, int64_t task, float* sums) const {

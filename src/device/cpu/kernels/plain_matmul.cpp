@@ -1,7 +1,7 @@
 // Products with weights of any type as they lie in a tensor, in float32.
 #include "device/cpu/kernels/kernel.h"
 #include "device/cpu/kernels/product_shape.h"
-#include "device/cpu/kernels/row_access.h"
+#include "device/cpu/kernels/row_dots.h"
 #include "device/cpu/kernels/work_layout.h"
 
 namespace outboard::cpu {
@@ -20,7 +20,8 @@ class DotMatmul final : public Kernel {
         weights_(machine, call.inputs[0]),
         x_(machine, call.inputs[1]),
         result_(machine, call.output),
-        task_rows_(round_up(divide_up(kTaskWeights, shape_.depth + kRowOverhead), kRowsAtOnce)),
+        task_rows_(
+            round_up(divide_up(kTaskWeights, shape_.depth + kRowOverhead), RowDots::kRowsAtOnce)),
         inputs_(layout_.add<float>(call.inputs[1].elements())),
         sums_(layout_.add<float>(shape_.inputs * task_rows_, machine.pool->threads())) {}
 
@@ -40,7 +41,8 @@ class DotMatmul final : public Kernel {
       const int64_t first = index % tasks * task_rows_;
       const Piece piece{first, std::min(task_rows_, rows - first)};
       float* sums = sums_.in(work, thread);
-      multiply(matrix, piece, inputs + matrix * shape_.inputs * depth, sums);
+      weights_.multiply(matrix, piece, inputs + matrix * shape_.inputs * depth, shape_.inputs,
+                        sums);
       for (int64_t i = 0; i < shape_.inputs; ++i) {
         result_.write(sums + i * piece.count, shape_.row(call_.output, matrix, i), piece);
       }
@@ -51,38 +53,11 @@ class DotMatmul final : public Kernel {
  private:
   static constexpr int64_t kTaskWeights = 1 << 15;
   static constexpr int64_t kRowOverhead = 32;
-  static constexpr int64_t kRowsAtOnce = 4;
-
-  void multiply(int64_t matrix, Piece rows, const float* inputs, float* sums) const {
-    const Tensor& weights = call_.inputs[0];
-    std::byte* first = weights.row(matrix * weights.shape[1] + rows.first);
-    const auto add = [&](const simd::Rows& some, Piece piece, float* to) {
-      const simd::Rows x{Type::f32, reinterpret_cast<const std::byte*>(inputs + piece.first),
-                         shape_.depth * int64_t{sizeof(float)}, shape_.inputs};
-      machine_.simd->floats.add_dots(some, x, piece.count, to, rows.count);
-    };
-    std::fill_n(sums, shape_.inputs * rows.count, 0.0F);
-    if (is_float(weights.type) && weights_.is_dense()) {
-      add({weights.type, first, weights.strides[1], rows.count}, {0, shape_.depth}, sums);
-      return;
-    }
-    std::array<float, kRowsAtOnce * kPieceElements> decoded;
-    for (int64_t row = 0; row < rows.count; row += kRowsAtOnce) {
-      const int64_t count = std::min(kRowsAtOnce, rows.count - row);
-      for_each_piece(shape_.depth, [&](Piece piece) {
-        weights_.decode(first + row * weights.strides[1], piece, decoded.data(), count,
-                        kPieceElements);
-        add({Type::f32, reinterpret_cast<const std::byte*>(decoded.data()), sizeof(PieceBuffer),
-             count},
-            piece, sums + row);
-      });
-    }
-  }
 
   Machine machine_;
   const Call& call_;
   ProductShape shape_;
-  RowAccess weights_;
+  RowDots weights_;
   RowAccess x_;
   RowAccess result_;
   int64_t task_rows_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/gpu/kernels/gate.h"
 #include "device/gpu/kernels/platform.cuh"
 #include "graph/scalar_math.h"
 
@@ -23,6 +24,10 @@ static __device__ __noinline__ float other_gate(Function function, float x) {
 
 OUTBOARD_DEVICE float gate(Function function, float x) {
   return is_quick_gate(function) ? quick_gate(function, x) : other_gate(function, x);
+}
+
+OUTBOARD_DEVICE float apply_gate(const Gate& kind, float x, float up) {
+  return kind.clamped ? clamped_gate(kind.limits, x, up) : gate(kind.function, x) * up;
 }
 
 }  // namespace outboard::gpu

@@ -66,9 +66,10 @@ OUTBOARD_DEVICE void warpgroup_wait() {
 }
 
 /// Keeps the compiler from moving uses of these registers across a fence or wait.
-OUTBOARD_DEVICE void pin(float (&sums)[16][4]) {
+template <int kParts>
+OUTBOARD_DEVICE void pin(float (&sums)[kParts][4]) {
 #pragma unroll
-  for (int i = 0; i < 64; ++i) asm volatile("" : "+f"(sums[i / 4][i % 4])::"memory");
+  for (int i = 0; i < kParts * 4; ++i) asm volatile("" : "+f"(sums[i / 4][i % 4])::"memory");
 }
 
 OUTBOARD_DEVICE void pin(uint32_t (&operand)[4]) {
@@ -91,6 +92,18 @@ OUTBOARD_DEVICE void warpgroup_mma(float (&sums)[16][4], const uint32_t (&a)[4],
         OUTBOARD_SUMS(5), OUTBOARD_SUMS(6), OUTBOARD_SUMS(7), OUTBOARD_SUMS(8), OUTBOARD_SUMS(9),
         OUTBOARD_SUMS(10), OUTBOARD_SUMS(11), OUTBOARD_SUMS(12), OUTBOARD_SUMS(13),
         OUTBOARD_SUMS(14), OUTBOARD_SUMS(15)
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+}
+
+/// The same by 16 x 64.
+OUTBOARD_DEVICE void warpgroup_mma(float (&sums)[8][4], const uint32_t (&a)[4], uint64_t b) {
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {"
+      "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
+      "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+      "}, {%32, %33, %34, %35}, %36, 1, 1, 1, 0;"
+      : OUTBOARD_SUMS(0), OUTBOARD_SUMS(1), OUTBOARD_SUMS(2), OUTBOARD_SUMS(3), OUTBOARD_SUMS(4),
+        OUTBOARD_SUMS(5), OUTBOARD_SUMS(6), OUTBOARD_SUMS(7)
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
 }
 

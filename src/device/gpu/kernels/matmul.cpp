@@ -33,12 +33,13 @@ struct Extent {
   int strips;
   int token_blocks;
   int steps;
+  bool sorted;
 
   int64_t unsplit_items(int teams) const {
     return int64_t{divide_up(strips, teams)} * token_blocks;
   }
   int max_splits(int teams) const {
-    return unsplit_items(teams) * teams > kCounterCount
+    return sorted || unsplit_items(teams) * teams > kCounterCount
                ? 1
                : std::clamp(steps / kMinStepsPerSplit, 1, kMaxSplits);
   }
@@ -46,8 +47,9 @@ struct Extent {
 
 // Clock cycles on an H100, roughly, leaving out the time to read the weights, which no cut changes.
 int64_t hopper_cycles(const Extent& extent, Cut cut, int block_tokens, int multiprocessors) {
-  const int team_step = block_tokens == kWarpgroupTokens ? 140 : 60 + block_tokens;
-  const int least_step = block_tokens == kWarpgroupTokens ? 1200 : 600 + 5 * block_tokens;
+  const bool warpgroups = block_tokens >= kWarpgroupTokens;
+  const int team_step = (warpgroups ? 12 : 60) + block_tokens;
+  const int least_step = (warpgroups ? 560 : 600) + 5 * block_tokens;
   const int gathering = cut.splits == 1 ? 0 : 5000 + 20 * block_tokens * cut.splits;
   const int64_t waves = divide_up(extent.unsplit_items(cut.teams) * cut.splits, multiprocessors);
   return waves * (int64_t{divide_up(extent.steps, cut.splits)} *
@@ -81,6 +83,7 @@ void apply_cut(Launches& launches, TiledProduct& product, const Extent& extent, 
                int block_tokens) {
   product.teams = cut.teams;
   product.splits = cut.splits;
+  product.strip_blocks = divide_up(extent.strips, cut.teams);
   product.token_blocks = extent.token_blocks;
   product.items = static_cast<int>(extent.unsplit_items(cut.teams) * cut.splits);
   if (cut.splits == 1) return;
@@ -90,15 +93,17 @@ void apply_cut(Launches& launches, TiledProduct& product, const Extent& extent, 
 
 Extent stage(Launches& launches, TiledProduct& product, const Matmul& matmul, int block_tokens,
              int alike) {
-  product.activations = add_staging(launches, matmul.input, block_tokens);
+  const StagedActivations& staged = product.activations =
+      add_staging(launches, matmul, block_tokens);
   return {number_strips(product, matmul.segment_count, alike),
-          product.activations.padded_tokens / block_tokens, product.activations.steps};
+          staged.sorted ? staged.sorted.tile_count : staged.padded_tokens / block_tokens,
+          staged.steps, static_cast<bool>(staged.sorted)};
 }
 
 void add_for_hopper(Launches& launches, TiledProduct product, const Matmul& matmul,
                     int block_tokens) {
   const Capabilities& device = launches.capabilities();
-  const int alike = block_tokens == kWarpgroupTokens ? kWarpgroupTeams : 1;
+  const int alike = block_tokens >= kWarpgroupTokens ? kWarpgroupTeams : 1;
   const Extent extent = stage(launches, product, matmul, block_tokens, alike);
   apply_cut(launches, product, extent,
             choose_hopper_cut(product, extent, block_tokens, alike, device), block_tokens);
@@ -127,6 +132,13 @@ void add_for_any_gpu(Launches& launches, TiledProduct product, const Matmul& mat
   add_mma_product(launches, product, block_tokens);
 }
 
+// Experts chosen by ids get uneven shares, and one that overflows its block is read twice.
+int64_t tokens_per_matrix(const Matmul& matmul) {
+  const ExpertChoice& choice = matmul.choice;
+  if (!choice) return matmul.input.x.rows();
+  return int64_t{choice.rows()} * (choice.ids ? 2 : 1) / choice.experts;
+}
+
 }  // namespace
 
 void add_matmul(Launches& launches, const Matmul& matmul) {
@@ -136,7 +148,8 @@ void add_matmul(Launches& launches, const Matmul& matmul) {
     product.half_bytes.at(i) = packed_half_bytes(matmul.segments.at(i).type);
     product.slot_bytes = std::max(product.slot_bytes, product.half_bytes.at(i));
   }
-  const auto tokens = static_cast<unsigned>(std::clamp<int64_t>(matmul.input.x.rows(), 16, 128));
+  const auto tokens =
+      static_cast<unsigned>(std::clamp<int64_t>(tokens_per_matrix(matmul), 16, kMaxBlockTokens));
   const auto block_tokens = static_cast<int>(std::bit_ceil(tokens));
   if (launches.capabilities().warpgroup_mma) {
     add_for_hopper(launches, product, matmul, block_tokens);

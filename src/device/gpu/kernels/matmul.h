@@ -3,13 +3,14 @@
 
 #include <array>
 
+#include "device/gpu/kernels/experts.h"
+#include "device/gpu/kernels/gate.h"
 #include "device/gpu/kernels/launch.h"
-#include "graph/op.h"
 #include "tensor/tensor.h"
 
 namespace outboard::gpu {
 
-/// The activations, a row for each token: x, rms_norm(x) * factor, or function(x) * factor.
+/// The activations, a row for each token: x, rms_norm(x) * factor, or gate(x, factor).
 struct MatmulInput {
   enum class Kind : uint8_t { plain, normalised, gated };
 
@@ -17,7 +18,7 @@ struct MatmulInput {
   Tensor factor;  ///< Optional. Its rows are as long as those of x, and repeat.
   Kind kind = Kind::plain;
   float epsilon = 0;
-  Function function{};
+  Gate gate;
 };
 
 /// output = weights * input + addends, in dense f32.
@@ -25,6 +26,7 @@ struct MatmulSegment {
   struct Addend {
     const float* data = nullptr;
     int64_t token_stride = 0;  ///< In floats; 0 for a bias.
+    int64_t expert_stride = 0;
   };
 
   const std::byte* weights = nullptr;
@@ -41,6 +43,8 @@ struct Matmul {
   MatmulInput input;
   std::array<MatmulSegment, kMaxSegments> segments;
   int segment_count = 0;
+  /// Each row of the input then serves as many neighbouring rows of the result.
+  ExpertChoice choice;
 };
 
 void add_matmul(Launches& launches, const Matmul& matmul);

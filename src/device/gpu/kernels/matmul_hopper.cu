@@ -58,11 +58,14 @@ class Ring {
   int parity_ = 0;
 };
 
-template <typename Visitor>
-OUTBOARD_DEVICE void for_each_item(const TiledProduct& product, int team, const Visitor& visit) {
+template <int kTokens, typename Visitor>
+OUTBOARD_DEVICE void for_each_item(const TiledProduct& product, int team, const Context& context,
+                                   const Visitor& visit) {
   for (int item = static_cast<int>(blockIdx.x); item < product.items;
        item += static_cast<int>(gridDim.x)) {
-    visit(team_work(product, item, team));
+    const TeamWork work = team_work<kTokens>(product, item, team, context);
+    if (work.tokens == 0) break;
+    visit(work);
   }
 }
 
@@ -78,10 +81,10 @@ OUTBOARD_DEVICE void multiply_step(const StepWeights<Format>& weights, const std
   }
 }
 
-template <typename Format>
+template <int kParts, typename Format>
 OUTBOARD_DEVICE void multiply_step_as_warpgroup(const StepWeights<Format>& weights,
                                                 const std::byte* activations,
-                                                float (&sums)[kWarpgroupTokens / 8][4]) {
+                                                float (&sums)[kParts][4]) {
   uint32_t operands[kMmasPerStep][4];
 #pragma unroll
   for (int i = 0; i < kMmasPerStep; ++i) {
@@ -102,7 +105,7 @@ OUTBOARD_DEVICE void multiply_step_as_warpgroup(const StepWeights<Format>& weigh
 template <int kTokens>
 OUTBOARD_DEVICE void multiply(const TiledProduct& product, int team, const Context& context) {
   Ring<kTokens> ring(product);
-  for_each_item(product, team, [&](const TeamWork& work) {
+  for_each_item<kTokens>(product, team, context, [&](const TeamWork& work) {
     float sums[kTokens / 8][4] = {};
     const Type type = product.segments[work.segment].type;
     visit_packed(type, [&]<typename Format>(Format) {
@@ -110,7 +113,7 @@ OUTBOARD_DEVICE void multiply(const TiledProduct& product, int team, const Conte
       for (int step = work.first_step; step < work.end_step; ++step) {
         ring.acquire();
         const StepWeights<Format> weights(type, ring.weights(team), step);
-        if constexpr (kTokens == kWarpgroupTokens) {
+        if constexpr (kTokens >= kWarpgroupTokens) {
           multiply_step_as_warpgroup(weights, ring.activations(), sums);
         } else {
           multiply_step<kTokens>(weights, ring.activations(), sums);
@@ -136,7 +139,8 @@ __global__ void __launch_bounds__((hopper_max_teams(kTokens) + kCopyingTeams) * 
   Ring<kTokens> ring(product);
   if (team > product.teams) {
     if (lane >= product.teams) return;
-    for_each_item(product, lane, [&](const TeamWork& work) {
+    if (product.activations.sorted) await_inputs(context);
+    for_each_item<kTokens>(product, lane, context, [&](const TeamWork& work) {
       const StripSource source(product, work);
       for (int step = work.first_step; step < work.end_step; ++step)
         ring.put(ring.weights(lane), source.at(step), source.half_bytes);
@@ -147,10 +151,10 @@ __global__ void __launch_bounds__((hopper_max_teams(kTokens) + kCopyingTeams) * 
   if (team < product.teams) {
     multiply<kTokens>(product, team, context);
   } else if (lane == 0) {
-    for_each_item(product, 0, [&](const TeamWork& work) {
+    for_each_item<kTokens>(product, 0, context, [&](const TeamWork& work) {
       for (int step = work.first_step; step < work.end_step; ++step) {
-        ring.put(ring.activations(), staged_step<kTokens>(product, work, step, context),
-                 Ring<kTokens>::kActivationBytes);
+        ring.put(ring.activations(), staged_step(product, work, step, context),
+                 round_up(work.tokens, 8) * kTokenStepBytes);
       }
     });
   }
@@ -162,7 +166,7 @@ void add_hopper_product(Launches& launches, const TiledProduct& product, int blo
   auto* kernel = hopper_product<16>;
   if (block_tokens == 32) kernel = hopper_product<32>;
   if (block_tokens == 64) kernel = hopper_product<64>;
-  if (block_tokens == kWarpgroupTokens) kernel = hopper_product<kWarpgroupTokens>;
+  if (block_tokens == kMaxBlockTokens) kernel = hopper_product<kMaxBlockTokens>;
   // Over half of shared memory, so that no two blocks that start early share a multiprocessor.
   const Capabilities& device = launches.capabilities();
   launches.add("matmul_hopper", kernel,

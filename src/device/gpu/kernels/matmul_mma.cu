@@ -39,10 +39,9 @@ OUTBOARD_DEVICE void multiply(const TiledProduct& product, const TeamWork& work,
       const std::byte* run = source.at(step + ahead);
       for (int at = team_lane() * 16; at < source.half_bytes; at += kTeamWidth * 16)
         copy_async(weights + vacant * stage_bytes + at, run + at);
-      copy_together<kActivationBytes, kThreads>(
-          activations + vacant * stage_bytes,
-          staged_step<kTokens>(product, work, step + ahead, context),
-          static_cast<int>(threadIdx.x));
+      copy_together<kActivationBytes, kThreads>(activations + vacant * stage_bytes,
+                                                staged_step(product, work, step + ahead, context),
+                                                static_cast<int>(threadIdx.x));
     }
     commit_copies();
     vacant = vacant == ahead ? 0 : vacant + 1;
@@ -62,7 +61,9 @@ __global__ void OUTBOARD_BOUNDS(kThreads, kTokens <= 64 ? 2 : 1)
     mma_product(OUTBOARD_ARGUMENTS TiledProduct passed, Context context) {
   const TiledProduct& product = in_place(passed);
   begin_kernel(context);
-  const TeamWork work = team_work(product, static_cast<int>(blockIdx.x), team_index());
+  const TeamWork work =
+      team_work<kTokens>(product, static_cast<int>(blockIdx.x), team_index(), context);
+  if (work.tokens == 0) return;
   float sums[kTokens / 8][4] = {};
   multiply<kTokens>(product, work, sums, context);
   store_sums<kTokens>(product, work, sums, context);

@@ -1,4 +1,4 @@
-#include "device/gpu/kernels/elements.cuh"
+#include "device/gpu/kernels/experts.cuh"
 #include "device/gpu/kernels/matmul_plain.h"
 #include "device/gpu/kernels/reduce.cuh"
 
@@ -7,6 +7,11 @@ namespace {
 
 constexpr int kThreads = 256;
 constexpr int kFewRows = 4;
+
+// Null for a row without an expert.
+OUTBOARD_DEVICE const std::byte* expert_matrix(const Tensor& weights, int expert) {
+  return expert < 0 ? nullptr : weights.row(0, expert, 0);
+}
 
 // A team for each element of the output.
 __global__ void __launch_bounds__(kThreads)
@@ -18,12 +23,15 @@ __global__ void __launch_bounds__(kThreads)
     // Rows of x vary fastest, so that neighbouring teams share their weights.
     const auto n = static_cast<int>(element / output.rows());
     const RowIndex at = split_row(output.shape, static_cast<int>(element - n * output.rows()));
-    const std::byte* weights =
-        shared_matrix(product.weights, product.x, at.i2, at.i3) + n * product.weights.strides[1];
-    const std::byte* x = row_at(product.x, at);
+    const ExpertChoice& choice = product.choice;
+    const std::byte* matrix =
+        choice ? expert_matrix(product.weights, bounded(choice, id_at(choice, at), context))
+               : shared_matrix(product.weights, product.x, at.i2, at.i3);
+    const std::byte* x = repeated_row(product.x, at);
+    const int depth = matrix != nullptr ? static_cast<int>(product.x.columns()) : 0;
     float sum = 0;
-    for (int k = team_lane() * 8; k < product.x.columns(); k += kTeamWidth * 8) {
-      const Octet left = read_octet(product.weights, weights, k);
+    for (int k = team_lane() * 8; k < depth; k += kTeamWidth * 8) {
+      const Octet left = read_octet(product.weights, matrix + n * product.weights.strides[1], k);
       const Octet right = read_octet(product.x, x, k);
 #pragma unroll
       for (int i = 0; i < 8; ++i) sum = fmaf(left.values[i], right.values[i], sum);
@@ -35,32 +43,100 @@ __global__ void __launch_bounds__(kThreads)
 
 constexpr int kTile = 64;
 constexpr int kDepth = 32;
+constexpr int kMaxSplits = 16;
+
+struct TileArguments {
+  PlainProduct product;
+  SortedRows sorted;
+  int splits;  // Of the sum, when there are too few tiles to keep the GPU busy.
+  uint64_t partial_sums_offset;
+};
+
+// The rows of the output in one tile, and their weights.
+struct TileRows {
+  const std::byte* matrix;
+  RowIndex first;  // If rows are sorted, i1 is a place.
+  int count;
+
+  OUTBOARD_DEVICE TileRows(const TileArguments& args, int index, const Context& context) {
+    const PlainProduct& product = args.product;
+    if (args.sorted) {
+      const ExpertTile tile = tile_at(args.sorted, index, context);
+      matrix = expert_matrix(product.weights, tile.expert);
+      first = {tile.first, 0, 0};
+      count = tile.rows;
+      return;
+    }
+    const Shape& shape = product.output.shape;
+    first = split_row({1, divide_up(shape[1], kTile), shape[2], shape[3]}, index);
+    first.i1 *= kTile;
+    matrix = shared_matrix(product.weights, product.x, first.i2, first.i3);
+    count = min(static_cast<int>(shape[1]) - first.i1, kTile);
+  }
+
+  OUTBOARD_DEVICE RowIndex at(const TileArguments& args, int row, const Context& context) const {
+    if (!args.sorted) return {first.i1 + row, first.i2, first.i3};
+    return split_row(args.product.output.shape, row_at_place(args.sorted, first.i1 + row, context));
+  }
+};
+
+// True in the block that finishes its tile last, which leaves with all splits added in order.
+OUTBOARD_DEVICE bool gather_splits(const TileArguments& args, int tile, int split,
+                                   float (&sums)[4][4], const Context& context) {
+  __shared__ bool last;
+  auto* partial = reinterpret_cast<float4*>(context.work + args.partial_sums_offset) +
+                  tile * args.splits * 4 * kThreads + threadIdx.x;
+#pragma unroll
+  for (int i = 0; i < 4; ++i)
+    partial[(split * 4 + i) * kThreads] = {sums[i][0], sums[i][1], sums[i][2], sums[i][3]};
+  __syncthreads();
+  if (threadIdx.x == 0) last = arrive_last(&context.counters[tile], args.splits);
+  __syncthreads();
+  if (!last) return false;
+#pragma unroll
+  for (int i = 0; i < 16; ++i) sums[i / 4][i % 4] = 0;
+#pragma unroll 2
+  for (int other = 0; other < args.splits; ++other) {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const float4 part = load_from_peer(partial + (other * 4 + i) * kThreads);
+      sums[i][0] += part.x;
+      sums[i][1] += part.y;
+      sums[i][2] += part.z;
+      sums[i][3] += part.w;
+    }
+  }
+  return true;
+}
 
 // A block for each 64 x 64 tile of the output, and 4 x 4 of it for each thread.
 __global__ void __launch_bounds__(kThreads)
-    product_by_tiles(OUTBOARD_ARGUMENTS PlainProduct product, Context context) {
+    product_by_tiles(OUTBOARD_ARGUMENTS TileArguments args, Context context) {
   __shared__ __align__(16) float weight_tile[kDepth][kTile + 4];
   __shared__ __align__(16) float x_tile[kDepth][kTile + 4];
   begin_kernel(context);
+  const PlainProduct& product = args.product;
   const Tensor& output = product.output;
   const auto columns = static_cast<int>(output.shape[0]);
-  const auto rows = static_cast<int>(output.shape[1]);
   const int column_tiles = divide_up(columns, kTile);
-  const int first_n = static_cast<int>(blockIdx.x % column_tiles) * kTile;
-  const RowIndex tile = split_row({1, divide_up(rows, kTile), output.shape[2], output.shape[3]},
-                                  static_cast<int>(blockIdx.x / column_tiles));
-  const int first_m = tile.i1 * kTile;
+  const auto tile = static_cast<int>(blockIdx.x / args.splits);
+  const auto split = static_cast<int>(blockIdx.x % args.splits);
+  const int first_n = tile % column_tiles * kTile;
+  const TileRows rows(args, tile / column_tiles, context);
+  if (rows.count == 0) return;
 
   const int loaded_row = static_cast<int>(threadIdx.x) / 4;
   const int loaded_k = static_cast<int>(threadIdx.x) % 4 * 8;
-  const std::byte* weights = shared_matrix(product.weights, product.x, tile.i2, tile.i3) +
-                             min(first_n + loaded_row, columns - 1) * product.weights.strides[1];
-  const std::byte* x = product.x.row(min(first_m + loaded_row, rows - 1), tile.i2, tile.i3);
+  const std::byte* weights =
+      rows.matrix + min(first_n + loaded_row, columns - 1) * product.weights.strides[1];
+  const std::byte* x =
+      repeated_row(product.x, rows.at(args, min(loaded_row, rows.count - 1), context));
   const int own_n = static_cast<int>(threadIdx.x) % 16 * 4;
   const int own_m = static_cast<int>(threadIdx.x) / 16 * 4;
+  const int64_t depth = rows.matrix != nullptr ? product.x.columns() : 0;
 
   float sums[4][4] = {};
-  for (int first_k = 0; first_k < product.x.columns(); first_k += kDepth) {
+  for (int first_k = split * kDepth; first_k < depth; first_k += args.splits * kDepth) {
     const Octet left = read_octet(product.weights, weights, first_k + loaded_k);
     const Octet right = read_octet(product.x, x, first_k + loaded_k);
     __syncthreads();
@@ -79,12 +155,16 @@ __global__ void __launch_bounds__(kThreads)
       }
     }
   }
+  if (args.splits > 1 && !gather_splits(args, tile, split, sums, context)) return;
 #pragma unroll
-  for (int i = 0; i < 16; ++i) {
-    const int m = first_m + own_m + i / 4;
-    const int n = first_n + own_n + i % 4;
-    if (m < rows && n < columns)
-      store(output.row(m, tile.i2, tile.i3) + n * output.strides[0], sums[i / 4][i % 4]);
+  for (int m = 0; m < 4; ++m) {
+    if (own_m + m >= rows.count) break;
+    std::byte* row = row_at(output, rows.at(args, own_m + m, context));
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      const int n = first_n + own_n + i;
+      if (n < columns) store(row + n * output.strides[0], sums[m][i]);
+    }
   }
 }
 
@@ -92,15 +172,26 @@ __global__ void __launch_bounds__(kThreads)
 
 void add_plain_product(Launches& launches, const PlainProduct& product) {
   const Shape& shape = product.output.shape;
-  if (shape[1] <= kFewRows) {
+  const ExpertChoice& choice = product.choice;
+  const int64_t rows_per_matrix = choice ? choice.rows() / choice.experts : shape[1];
+  if (rows_per_matrix <= kFewRows || choice.experts > kMaxExperts) {
     launches.add("matmul_rows", product_by_rows,
                  strided_geometry(product.output.elements(), kThreads / kTeamWidth, kThreads),
                  product);
     return;
   }
+  TileArguments args{product};
+  if (choice) args.sorted = add_row_sort(launches, choice, kTile);
   const int64_t tiles =
-      divide_up(shape[0], kTile) * divide_up(shape[1], kTile) * shape[2] * shape[3];
-  launches.add("matmul_tiles", product_by_tiles, {tiles, kThreads}, product);
+      divide_up(shape[0], kTile) *
+      (choice ? args.sorted.tile_count : divide_up(shape[1], kTile) * shape[2] * shape[3]);
+  const int64_t wanted = std::min(2 * launches.capabilities().multiprocessors / tiles,
+                                  product.x.columns() / (4 * kDepth));
+  args.splits = static_cast<int>(std::clamp<int64_t>(wanted, 1, kMaxSplits));
+  if (args.splits > 1)
+    args.partial_sums_offset =
+        launches.take_work(sizeof(float) * kTile * kTile * tiles * args.splits);
+  launches.add("matmul_tiles", product_by_tiles, {tiles * args.splits, kThreads}, args);
 }
 
 }  // namespace outboard::gpu

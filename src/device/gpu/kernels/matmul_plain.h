@@ -1,5 +1,6 @@
 #pragma once
 
+#include "device/gpu/kernels/experts.h"
 #include "device/gpu/kernels/launch.h"
 #include "tensor/tensor.h"
 
@@ -10,6 +11,7 @@ struct PlainProduct {
   Tensor weights;
   Tensor x;
   Tensor output;
+  ExpertChoice choice;  ///< Only with ids.
 };
 
 void add_plain_product(Launches& launches, const PlainProduct& product);

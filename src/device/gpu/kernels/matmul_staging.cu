@@ -1,5 +1,5 @@
 // A block for each token, and a thread for each row of an 8 x 8 matrix: see matmul_tiling.h.
-#include "device/gpu/kernels/elements.cuh"
+#include "device/gpu/kernels/experts.cuh"
 #include "device/gpu/kernels/gate.cuh"
 #include "device/gpu/kernels/matmul_tiling.h"
 #include "device/gpu/kernels/reduce.cuh"
@@ -16,9 +16,10 @@ constexpr int kKept = 2;
 struct StagingArguments {
   MatmulInput input;
   StagedActivations staged;
+  int copies;  // Of each row: one for each expert that reads it.
 };
 
-// The quick forms are for dense, aligned f32 rows of whole steps, with no gate or with a quick one.
+// The quick forms are for dense, aligned f32 rows of whole pairs, with no gate or with a quick one.
 enum class Form : uint8_t { any, quick, quick_gated };
 
 OUTBOARD_DEVICE int column_of(int piece, int i) {
@@ -33,6 +34,7 @@ OUTBOARD_DEVICE Octet read_piece(const Tensor& tensor, const std::byte* row, int
   for (int i = 0; i < 8; i += 2) {
     const int column = column_of(piece, i);
     if constexpr (kForm != Form::any) {
+      if (column >= static_cast<int>(tensor.columns())) continue;
       const auto pair =
           load<float2>(reinterpret_cast<const float*>(row) + column_of(piece, 0) + i * 16);
       octet.values[i] = pair.x;
@@ -48,20 +50,25 @@ OUTBOARD_DEVICE Octet read_piece(const Tensor& tensor, const std::byte* row, int
 template <Form kForm>
 OUTBOARD_DEVICE void combine(const MatmulInput& input, int piece, Octet& x, const Octet& factor,
                              float& squares) {
+  const auto for_each = [&](const auto& combined) {
 #pragma unroll
-  for (int i = 0; i < 8; ++i) {
-    float& value = x.values[i];
-    if constexpr (kForm == Form::quick_gated) {
-      value = quick_gate(input.function, value) * factor.values[i];
-      continue;
-    }
-    squares = fmaf(value, value, squares);
+    for (int i = 0; i < 8; ++i) x.values[i] = combined(i, x.values[i], factor.values[i]);
+  };
+  const Gate& gate = input.gate;
+  if (kForm == Form::quick_gated && gate.clamped) {
+    for_each([&](int, float value, float up) { return clamped_gate(gate.limits, value, up); });
+  } else if (kForm == Form::quick_gated) {
+    for_each([&](int, float value, float up) { return quick_gate(gate.function, value) * up; });
+  } else if (kForm == Form::any && input.kind == MatmulInput::Kind::gated) {
     // A function need not map the padding's zeros to something finite.
-    if (kForm == Form::any && input.kind == MatmulInput::Kind::gated &&
-        column_of(piece, i) < input.x.columns()) {
-      value = gate(input.function, value);
-    }
-    if (input.factor) value *= factor.values[i];
+    for_each([&](int i, float value, float up) {
+      return column_of(piece, i) < input.x.columns() ? apply_gate(gate, value, up) : 0;
+    });
+  } else {
+    for_each([&](int, float value, float gain) {
+      squares = fmaf(value, value, squares);
+      return input.factor ? value * gain : value;
+    });
   }
 }
 
@@ -80,6 +87,10 @@ __global__ void __launch_bounds__(kMaxThreads)
   const int first = static_cast<int>(threadIdx.x);
   await_inputs(context);
 
+  const auto place_of = [&](int copy) {
+    return staged.sorted ? place_of_row(staged.sorted, token * args.copies + copy, context) : token;
+  };
+  int next_place = place_of(0);
   float squares = 0;
   const auto read_factor = [&](int piece) {
     return read_piece<kForm>(input.factor, factor_row, piece);
@@ -118,39 +129,53 @@ __global__ void __launch_bounds__(kMaxThreads)
     result_scale *= rsqrtf(
         reduce_block(squares, Sum{}, 0.0F) / static_cast<float>(input.x.columns()) + input.epsilon);
   }
-  if (first == 0)
-    reinterpret_cast<float*>(context.work + staged.scales_offset)[token] = result_scale;
 
-  const auto write_piece = [&](int piece, const Octet& octet) {
+  const auto narrow = [&](const Octet& octet) {
     const auto pair = [&](int t) {
       return f16_pair(octet.values[2 * t] * scale, octet.values[2 * t + 1] * scale);
     };
-    const int64_t eight_tokens =
-        int64_t{piece / kPiecesPerStep} * staged.padded_tokens + token / 8 * 8;
-    store(context.work + staged.values_offset + eight_tokens * kTokenStepBytes +
-              piece % kPiecesPerStep * 128 + token % 8 * 16,
-          uint4{pair(0), pair(1), pair(2), pair(3)});
+    return uint4{pair(0), pair(1), pair(2), pair(3)};
   };
-#pragma unroll
-  for (int i = 0; i < kKept; ++i) {
-    if (first + i * stride < pieces) write_piece(first + i * stride, kept[i]);
-  }
 #pragma unroll 1
-  for (int piece = first + kKept * stride; piece < pieces; piece += stride)
-    write_piece(piece, compute(piece));
+  for (int copy = 0; copy < args.copies; ++copy) {
+    const int place = next_place;
+    if (copy + 1 < args.copies) next_place = place_of(copy + 1);
+    if (first == 0)
+      reinterpret_cast<float*>(context.work + staged.scales_offset)[place] = result_scale;
+    const auto write_piece = [&](int piece, const Octet& octet) {
+      const int64_t eight_tokens =
+          int64_t{piece / kPiecesPerStep} * staged.padded_tokens + place / 8 * 8;
+      store(context.work + staged.values_offset + eight_tokens * kTokenStepBytes +
+                piece % kPiecesPerStep * 128 + place % 8 * 16,
+            narrow(octet));
+    };
+#pragma unroll
+    for (int i = 0; i < kKept; ++i) {
+      if (first + i * stride < pieces) write_piece(first + i * stride, kept[i]);
+    }
+#pragma unroll 1
+    for (int piece = first + kKept * stride; piece < pieces; piece += stride)
+      write_piece(piece, compute(piece));
+  }
 }
 
 bool has_quick_rows(const Tensor& tensor) {
-  return tensor.type == Type::f32 && tensor.columns() % kStepColumns == 0 &&
-         tensor.has_aligned_rows(8);
+  return tensor.type == Type::f32 && tensor.columns() % 2 == 0 && tensor.has_aligned_rows(8);
 }
 
 }  // namespace
 
-StagedActivations add_staging(Launches& launches, const MatmulInput& input, int token_multiple) {
+StagedActivations add_staging(Launches& launches, const Matmul& matmul, int block_tokens) {
+  const MatmulInput& input = matmul.input;
   StagedActivations staged{};
   staged.tokens = static_cast<int>(input.x.rows());
-  staged.padded_tokens = round_up(staged.tokens, token_multiple);
+  staged.padded_tokens = round_up(staged.tokens, block_tokens);
+  int copies = 1;
+  if (matmul.choice) {
+    staged.sorted = add_row_sort(launches, matmul.choice, block_tokens);
+    staged.padded_tokens = staged.sorted.place_count;
+    copies = matmul.choice.rows() / staged.tokens;
+  }
   staged.steps = static_cast<int>(divide_up(input.x.columns(), kStepColumns));
   staged.values_offset =
       launches.take_work(uint64_t{kTokenStepBytes} * staged.steps * staged.padded_tokens);
@@ -162,11 +187,11 @@ StagedActivations add_staging(Launches& launches, const MatmulInput& input, int 
   if (has_quick_rows(input.x) && (!input.factor || has_quick_rows(input.factor))) {
     if (input.kind != MatmulInput::Kind::gated) {
       kernel = stage_activations<Form::quick>;
-    } else if (is_quick_gate(input.function)) {
+    } else if (input.gate.clamped || is_quick_gate(input.gate.function)) {
       kernel = stage_activations<Form::quick_gated>;
     }
   }
-  launches.add("matmul_staging", kernel, {staged.tokens, threads}, {input, staged});
+  launches.add("matmul_staging", kernel, {staged.tokens, threads}, {input, staged, copies});
   return staged;
 }
 

@@ -1,6 +1,7 @@
 // The parts of a tensor-core product that do not depend on which matrix instruction it uses.
 #pragma once
 
+#include "device/gpu/kernels/experts.cuh"
 #include "device/gpu/kernels/lane_group.cuh"
 #include "device/gpu/kernels/matmul_tiling.h"
 #include "device/gpu/kernels/reduce.cuh"
@@ -14,7 +15,9 @@ inline constexpr int kMmasPerStep = kStepColumns / 16;
 /// One team's part of an item.
 struct TeamWork {
   int tile;  ///< Numbers the team's strip and block of tokens, among all of the product.
-  int token_block;
+  int first_token;
+  int tokens;  ///< 0 in the items that sorted rows turn out not to need, which are the last.
+  int expert;
   int split;
   int first_step;
   int end_step;
@@ -23,16 +26,30 @@ struct TeamWork {
   bool active;  ///< Teams past a segment's last strip repeat it, and store nothing.
 };
 
-// Items that share weights are neighbours, so that they run together and meet in the cache.
-OUTBOARD_DEVICE TeamWork team_work(const TiledProduct& product, int item, int team) {
+// Items that share weights are neighbours, so that they run together and meet in the cache. With
+// experts, few do, and those that share activations are neighbours.
+template <int kTokens>
+OUTBOARD_DEVICE TeamWork team_work(const TiledProduct& product, int item, int team,
+                                   const Context& context) {
   TeamWork work{};
   const int unsplit = item / product.splits;
   work.tile = unsplit * product.teams + team;
-  work.token_block = unsplit % product.token_blocks;
+  int strip_block;
+  if (const SortedRows& sorted = product.activations.sorted) {
+    const ExpertTile tile = tile_at(sorted, unsplit / product.strip_blocks, context);
+    strip_block = unsplit % product.strip_blocks;
+    work.first_token = tile.first;
+    work.tokens = tile.rows;
+    work.expert = tile.expert;
+  } else {
+    strip_block = unsplit / product.token_blocks;
+    work.first_token = unsplit % product.token_blocks * kTokens;
+    work.tokens = min(kTokens, product.activations.tokens - work.first_token);
+  }
   work.split = item % product.splits;
   work.first_step = work.split * product.activations.steps / product.splits;
   work.end_step = (work.split + 1) * product.activations.steps / product.splits;
-  const int strip = unsplit / product.token_blocks * product.teams + team;
+  const int strip = strip_block * product.teams + team;
   while (strip >= product.first_strips[work.segment + 1]) ++work.segment;
   const int strips = divide_up(product.segments[work.segment].rows, kTileRows);
   work.strip = min(strip - product.first_strips[work.segment], strips - 1);
@@ -48,8 +65,9 @@ struct StripSource {
 
   OUTBOARD_DEVICE StripSource(const TiledProduct& product, const TeamWork& work)
       : tile_bytes(product.tile_bytes[work.segment]), half_bytes(product.half_bytes[work.segment]) {
-    tiles = product.segments[work.segment].weights +
-            int64_t{work.strip} * divide_up(product.activations.steps, 2) * tile_bytes;
+    const MatmulSegment& segment = product.segments[work.segment];
+    const int strip = max(work.expert, 0) * divide_up(segment.rows, kTileRows) + work.strip;
+    tiles = segment.weights + int64_t{strip} * divide_up(product.activations.steps, 2) * tile_bytes;
   }
 
   OUTBOARD_DEVICE const std::byte* at(int step) const {
@@ -57,12 +75,11 @@ struct StripSource {
   }
 };
 
-template <int kTokens>
 OUTBOARD_DEVICE const std::byte* staged_step(const TiledProduct& product, const TeamWork& work,
                                              int step, const Context& context) {
   const StagedActivations& staged = product.activations;
   return context.work + staged.values_offset +
-         (int64_t{step} * staged.padded_tokens + work.token_block * kTokens) * kTokenStepBytes;
+         (int64_t{step} * staged.padded_tokens + work.first_token) * kTokenStepBytes;
 }
 
 /// A step's weights as first operands.
@@ -153,42 +170,54 @@ OUTBOARD_DEVICE void store_sums(const TiledProduct& product, const TeamWork& wor
   if (product.splits > 1 && !gather_splits<kTokens>(product, work, sums, context)) return;
   const MatmulSegment& segment = product.segments[work.segment];
   const int first_row = work.strip * kTileRows + team_lane() / 4;
-  const int first_token = work.token_block * kTokens + team_lane() % 4 * 2;
-  const int tokens_left = product.activations.tokens - first_token;
+  const int own_token = team_lane() % 4 * 2;
+  const int first_token = work.first_token + own_token;
+  const int tokens_left = work.tokens - own_token;
   const int rows_left = segment.rows - first_row;
-  // Visits each sum with its distance, in tokens and rows, from this lane's first.
-  const auto for_each_sum = [&](const auto& visit) {
+  // All loads come before the first store, or each would wait for the one before it. Lane l holds
+  // the rows of the result for tokens l, l + 32 and so on.
+  const SortedRows& sorted = product.activations.sorted;
+  int targets[divide_up(kTokens, kTeamWidth)];
 #pragma unroll
-    for (int i = 0; i < kTokens / 2; ++i) {
-      const int token = i / 4 * 8 + i % 2;
-      const int row = i % 4 / 2 * 8;
-      if (token < tokens_left && row < rows_left) visit(sums[i / 4][i % 4], token, row);
-    }
-  };
-  // All loads come before the first store, or each would wait for the one before it.
+  for (int i = 0; i < divide_up(kTokens, kTeamWidth); ++i) {
+    const int token = work.first_token + min(i * kTeamWidth + team_lane(), work.tokens - 1);
+    targets[i] = sorted ? row_at_place(sorted, token, context) : token;
+  }
   const float* scales =
       reinterpret_cast<const float*>(context.work + product.activations.scales_offset) +
       first_token;
 #pragma unroll
   for (int i = 0; i < kTokens / 8; ++i) {
-    const auto scale = load<float2>(scales + i * 8);
+    const auto scale = work.expert < 0 ? float2{} : load<float2>(scales + i * 8);
 #pragma unroll
     for (int j = 0; j < 4; ++j) sums[i][j] *= j % 2 == 0 ? scale.x : scale.y;
   }
   if (segment.type == Type::bf16) undo_row_factors<kTokens>(StripSource(product, work), sums);
 #pragma unroll 1
   for (const MatmulSegment::Addend& addend : segment.addends) {
-    if (addend.data == nullptr) break;
-    const float* first = addend.data + first_token * addend.token_stride + first_row;
+    if (addend.data == nullptr || work.expert < 0) break;
     const int64_t stride = addend.token_stride;
-    for_each_sum([&](float& sum, int token, int row) { sum += first[token * stride + row]; });
+    const float* first =
+        addend.data + work.expert * addend.expert_stride + first_token * stride + first_row;
+#pragma unroll
+    for (int i = 0; i < kTokens / 2; ++i) {
+      const int token = i / 4 * 8 + i % 2;
+      const int row = i % 4 / 2 * 8;
+      if (token < tokens_left && row < rows_left) sums[i / 4][i % 4] += first[token * stride + row];
+    }
   }
   float* output = segment.output != nullptr
                       ? segment.output
                       : reinterpret_cast<float*>(context.work + segment.work_offset);
-  const int64_t stride = segment.rows;
-  output += first_token * stride + first_row;
-  for_each_sum([&](float sum, int token, int row) { output[token * stride + row] = sum; });
+  output += first_row;
+#pragma unroll
+  for (int i = 0; i < kTokens / 4; ++i) {
+    const int token = i / 2 * 8 + i % 2;
+    const int target = from_lane(targets[token / kTeamWidth], token % kTeamWidth + own_token);
+    float* to = output + int64_t{target} * segment.rows;
+    if (token < tokens_left && rows_left > 0) to[0] = sums[i / 2][i % 2];
+    if (token < tokens_left && rows_left > 8) to[8] = sums[i / 2][2 + i % 2];
+  }
 }
 
 }  // namespace outboard::gpu

@@ -10,6 +10,9 @@
 // A step of any run of tokens is contiguous, and made of the 8 x 8 matrices that ldmatrix and wgmma
 // read. Matrix m holds columns 32t + 2m and 32t + 2m + 1 for t = 0..3, which is the order in which
 // the lanes own the weights (packed_tile.cuh).
+//
+// With experts, the rows of the result are sorted by their matrices and staged in that order. They
+// take the place of tokens, and each expert's tiles that of the blocks of tokens.
 #pragma once
 
 #include "device/gpu/kernels/matmul.h"
@@ -18,7 +21,9 @@ namespace outboard::gpu {
 
 inline constexpr int kStepColumns = 128;
 inline constexpr int kTokenStepBytes = kStepColumns * 2;
-inline constexpr int kWarpgroupTokens = 128;
+inline constexpr int kMaxBlockTokens = 128;
+/// On Hopper, blocks of at least so many tokens are worked on by warpgroups.
+inline constexpr int kWarpgroupTokens = 64;
 
 struct StagedActivations {
   uint64_t values_offset;  ///< In Context::work.
@@ -26,9 +31,10 @@ struct StagedActivations {
   int tokens;
   int padded_tokens;
   int steps;
+  SortedRows sorted;
 };
 
-StagedActivations add_staging(Launches& launches, const MatmulInput& input, int token_multiple);
+StagedActivations add_staging(Launches& launches, const Matmul& matmul, int block_tokens);
 
 /// An item of work is `teams` strips by one block of tokens by one of `splits` runs of steps.
 struct TiledProduct {
@@ -40,6 +46,7 @@ struct TiledProduct {
   std::array<int, Matmul::kMaxSegments + 1> first_strips;
   int teams;
   int token_blocks;
+  int strip_blocks;
   int splits;
   int items;
   int stages;
@@ -64,7 +71,7 @@ inline constexpr int kHopperBarrierBytes = 2 * kHopperMaxStages * 8;
 /// More would leave each thread too few registers.
 constexpr int hopper_max_teams(int block_tokens) { return block_tokens >= 64 ? 12 : 16; }
 
-/// For Hopper. With kWarpgroupTokens the teams must form whole warpgroups.
+/// For Hopper. From kWarpgroupTokens on, the teams must form whole warpgroups.
 void add_hopper_product(Launches& launches, const TiledProduct& product, int block_tokens);
 
 }  // namespace outboard::gpu

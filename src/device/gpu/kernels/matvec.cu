@@ -4,11 +4,14 @@
 //
 // Every block quantises the activations for itself, which is cheaper than a launch. The norm's
 // factor is a scalar, so it is applied to the results.
+//
+// Experts' weights cannot be fetched before their ids are known. But the product that sums a
+// token's experts follows one that had the same ids, so it guesses from what it finds, and checks.
 #include <span>
 
 #include "device/gpu/kernels/gate.cuh"
 #include "device/gpu/kernels/heads.cuh"
-#include "device/gpu/kernels/matvec_int8.cuh"
+#include "device/gpu/kernels/matvec_experts.cuh"
 
 namespace outboard::gpu {
 namespace {
@@ -36,6 +39,18 @@ struct alignas(16) Fixed {
   float squares[kTeams];
   // Team t's share of strip s is in slot s + t, which no other pair uses, as both only rise.
   float partial_sums[kMaxStrips + kTeams][kTileRows];
+  int experts[kMaxUsedExperts];
+  float factors[kMaxUsedExperts];
+};
+
+// Divides the numbers of a block's tiles, in two instructions.
+struct SmallDivisor {
+  static constexpr int kShift = 20;
+  int divisor;
+  int inverse;
+
+  static SmallDivisor of(int divisor) { return {divisor, (1 << kShift) / divisor + 1}; }
+  OUTBOARD_DEVICE int divide(int value) const { return value * inverse >> kShift; }
 };
 
 struct SegmentBlocks {
@@ -47,7 +62,11 @@ struct SegmentBlocks {
 
 struct MatvecArguments {
   std::array<SegmentBlocks, Matvec::kMaxSegments> segments;
-  int tiles_per_strip;
+  int tiles_per_strip;  // Of all slots.
+  SmallDivisor slot_tiles;
+  SmallDivisor slots;
+  int jobs;
+  int blocks_per_job;
 
   int scales_offset;
   int activations_offset;
@@ -58,6 +77,7 @@ struct MatvecArguments {
 // A block's strips, and a team's run of their tiles. When gated, the gate's strips are followed by
 // the same ones of the next segment.
 struct Share {
+  int job;
   int segment = 0;
   int first_strip;
   int own_strips;  // In `segment`; 0 for a block that only holds its place.
@@ -67,16 +87,19 @@ struct Share {
   int end;
   const std::byte* tiles;
   int64_t gate_jump;
+  int slot_start =
+      0;  // With several slots: the first tile of the expert that this lane stands for.
 
   OUTBOARD_DEVICE explicit Share(const MatvecArguments& args) {
-    int block = static_cast<int>(blockIdx.x);
+    job = static_cast<int>(blockIdx.x) / args.blocks_per_job;
+    int block = static_cast<int>(blockIdx.x) - job * args.blocks_per_job;
     for (; segment + 1 < Matvec::kMaxSegments && block >= args.segments[segment].blocks;
          ++segment) {
       block -= args.segments[segment].blocks;
     }
     const SegmentBlocks& cut = args.segments[segment];
     own_strips = 0;
-    if (block >= cut.blocks) return;
+    if (job >= args.jobs) return;
     const int longer = cut.strips % cut.blocks;
     own_strips = cut.strips / cut.blocks + (block < longer ? 1 : 0);
     first_strip = cut.strips / cut.blocks * block + min(block, longer);
@@ -86,60 +109,63 @@ struct Share {
     begin = min(team_index(), teams) * count / teams;
     end = min(team_index() + 1, teams) * count / teams;
     const auto& segments = args.matvec.segments;
-    const int64_t strip_bytes = int64_t{args.tiles_per_strip} * cut.tile_bytes;
+    const int64_t strip_bytes = int64_t{args.slot_tiles.divisor} * cut.tile_bytes;
     tiles = segments[segment].weights + first_strip * strip_bytes;
     gate_jump = args.matvec.gated
                     ? segments[1].weights - segments[0].weights - own_strips * strip_bytes
                     : 0;
   }
 
-  OUTBOARD_DEVICE const std::byte* tile(int index, int own_tiles, int tile_bytes) const {
-    return tiles + index * tile_bytes + (index >= own_tiles ? gate_jump : 0);
+  // Rows without an expert multiply zeros by the first one. With one slot this is called once.
+  OUTBOARD_DEVICE void aim(const MatvecArguments& args, int expert) {
+    const SegmentBlocks& cut = args.segments[segment];
+    slot_start = max(expert, 0) * cut.strips * args.slot_tiles.divisor;
+    if (args.slots.divisor == 1) tiles += int64_t{slot_start} * cut.tile_bytes;
+  }
+
+  OUTBOARD_DEVICE const std::byte* tile(const MatvecArguments& args, int index,
+                                        int tile_bytes) const {
+    if (args.slots.divisor > 1) {
+      const int run = args.slot_tiles.divide(index);
+      const int strip = args.slots.divide(run);
+      const int start = from_lane(slot_start, run - strip * args.slots.divisor);
+      return tiles + int64_t{start + index - (run - strip) * args.slot_tiles.divisor} * tile_bytes;
+    }
+    return tiles + index * tile_bytes +
+           (index >= own_strips * args.tiles_per_strip ? gate_jump : 0);
   }
 };
 
-template <typename Format>
-class TileRing {
- public:
-  static constexpr int kBytes = kMostTileBytes<Format>;
-  static constexpr int kStages = stages_for(kBytes);
+OUTBOARD_DEVICE std::byte* ring_of_team(const MatvecArguments& args, int tile_bytes) {
+  return dynamic_shared_memory() + args.rings_offset +
+         team_index() * stages_for(tile_bytes) * tile_bytes;
+}
 
-  OUTBOARD_DEVICE TileRing(const MatvecArguments& args, const Share& share)
-      : share_(share),
-        own_tiles_(share.own_strips * args.tiles_per_strip),
-        bytes_(kFixed ? kBytes : args.segments[share.segment].tile_bytes),
-        slots_(dynamic_shared_memory() + args.rings_offset + team_index() * kStages * bytes_) {}
-
-  OUTBOARD_DEVICE const std::byte* slot(int stage) const { return slots_ + stage * bytes_; }
-
-  OUTBOARD_DEVICE void fetch(int index, int stage) const {
-    if (index < share_.end) {
-      copy_together<kBytes, kTeamWidth, true>(
-          slots_ + stage * bytes_, share_.tile(index, own_tiles_, bytes_), team_lane(), bytes_);
+// One loop for all formats, which keeps the kernel short.
+OUTBOARD_DEVICE void fill_ring(const MatvecArguments& args, const Share& share) {
+  const int tile_bytes = args.segments[share.segment].tile_bytes;
+  std::byte* slot = ring_of_team(args, tile_bytes);
+#pragma unroll 1
+  for (int stage = 0; stage < stages_for(tile_bytes); ++stage, slot += tile_bytes) {
+    if (share.begin + stage < share.end) {
+      const std::byte* tile = share.tile(args, share.begin + stage, tile_bytes);
+#pragma unroll 4
+      for (int at = team_lane() * 16; at < tile_bytes; at += kTeamWidth * 16)
+        copy_async_once(slot + at, tile + at);
     }
     commit_copies();
   }
-
-  OUTBOARD_DEVICE void fill() const {
-#pragma unroll 1
-    for (int stage = 0; stage < kStages; ++stage) fetch(share_.begin + stage, stage);
-  }
-
- private:
-  static constexpr bool kFixed = !std::is_same_v<Format, OtherFormat>;
-
-  const Share& share_;
-  int own_tiles_;
-  int bytes_;
-  std::byte* slots_;
-};
+}
 
 template <typename Format>
 OUTBOARD_DEVICE void stream_tiles(const MatvecArguments& args, const Share& share, int strip,
                                   Fixed& fixed) {
-  using Ring = TileRing<Format>;
-  const Ring ring(args, share);
+  constexpr int kMostBytes = kMostTileBytes<Format>;
+  constexpr int kStages = stages_for(kMostBytes);
+  const int bytes =
+      std::is_same_v<Format, OtherFormat> ? args.segments[share.segment].tile_bytes : kMostBytes;
   const Type type = args.matvec.segments[share.segment].type;
+  std::byte* ring = ring_of_team(args, bytes);
   const auto* scales =
       reinterpret_cast<const GroupScales*>(dynamic_shared_memory() + args.scales_offset);
   const auto* activations =
@@ -150,14 +176,18 @@ OUTBOARD_DEVICE void stream_tiles(const MatvecArguments& args, const Share& shar
     float sums[2] = {};
 #pragma unroll 1
     for (; index < stop; ++index) {
-      wait_for_copies<Ring::kStages - 1>();
+      wait_for_copies<kStages - 1>();
       sync_team();
-      multiply_tile<Format>(type, ring.slot(stage),
+      multiply_tile<Format>(type, ring + stage * bytes,
                             activations + (index - strip_begin) * (kTileColumns / 16),
                             scales + (index - strip_begin) * (kTileColumns / kGroupColumns), sums);
       sync_team();
-      ring.fetch(index + Ring::kStages, stage);
-      stage = stage + 1 == Ring::kStages ? 0 : stage + 1;
+      if (index + kStages < share.end) {
+        copy_together<kMostBytes, kTeamWidth, true>(
+            ring + stage * bytes, share.tile(args, index + kStages, bytes), team_lane(), bytes);
+      }
+      commit_copies();
+      stage = stage + 1 == kStages ? 0 : stage + 1;
     }
 #pragma unroll
     for (int lower = 0; lower < 2; ++lower) {
@@ -168,15 +198,22 @@ OUTBOARD_DEVICE void stream_tiles(const MatvecArguments& args, const Share& shar
   }
 }
 
-OUTBOARD_DEVICE RowPlan plan_row(const Matvec::Segment& segment, int row, const Context& context) {
+OUTBOARD_DEVICE RowPlan plan_row(const Matvec::Segment& segment, int job, int row, int slots,
+                                 const Fixed& fixed, const Context& context) {
   RowPlan plan{};
   if (row >= segment.rows) return plan;
-  if (segment.addends[0] != nullptr) plan.addend = segment.addends[0][row];
-  if (segment.addends[1] != nullptr) plan.addend += segment.addends[1][row];
+  const int64_t element = int64_t{job} * segment.rows + row;
+  if (segment.addends[0] != nullptr) plan.addend = segment.addends[0][element];
+  if (segment.addends[1] != nullptr) plan.addend += segment.addends[1][element];
+  for (int slot = 0; segment.expert_biases != nullptr && slot < slots; ++slot) {
+    const int64_t expert = fixed.experts[slot];
+    if (expert >= 0)
+      plan.addend += fixed.factors[slot] * segment.expert_biases[expert * segment.rows + row];
+  }
   if (const Destination& to = segment.destination; to.ids) {
     plan.address = address_of(to, row, context);
   } else if (to.tensor) {
-    plan.address = to.tensor.data + row * sizeof(float);
+    plan.address = to.tensor.data + element * sizeof(float);
   }
   if (const Rotation& rotation = segment.rotation; rotation.positions != nullptr) {
     const int pair = row % static_cast<int>(rotation.shape[0]) / 2;
@@ -202,18 +239,26 @@ struct Slots {
 __global__ void OUTBOARD_BOUNDS(kThreads, 2)
     matvec_kernel(OUTBOARD_ARGUMENTS MatvecArguments passed, Context context) {
   const MatvecArguments& args = in_place(passed);
-  release_next_kernel();
-  const Share share(args);
-  if (share.own_strips == 0) return await_inputs(context);
   const Matvec& matvec = args.matvec;
+  const Matvec::Experts& experts = matvec.experts;
+  const bool fills_early = !experts.choice || experts.slots > 1;
+  // Otherwise the next kernel would guess too soon, and has no use for the time.
+  if (fills_early) release_next_kernel();
+  Share share(args);
+  if (share.own_strips == 0) return await_inputs(context);
   const Matvec::Segment& segment = matvec.segments[share.segment];
   std::byte* shared = dynamic_shared_memory();
   Fixed& fixed = *reinterpret_cast<Fixed*>(shared);
   auto* plans = reinterpret_cast<RowPlan*>(shared + sizeof(Fixed));
   const int thread = static_cast<int>(threadIdx.x);
 
-  visit_packed_quantised(segment.type,
-                         [&]<typename Format>(Format) { TileRing<Format>(args, share).fill(); });
+  JobSlots job_slots{};
+  if (experts.choice) job_slots.place(experts, share.job);
+  if (experts.slots > 1) {
+    job_slots.guess(experts);
+    share.aim(args, job_slots.expert);
+  }
+  if (fills_early) fill_ring(args, share);
   if (matvec.norm_weight != nullptr && blockIdx.x == 0 && thread == kThreads - 1) {
     prefetch_to_l2(matvec.norm_weight, matvec.columns * static_cast<int>(sizeof(float)));
   }
@@ -229,12 +274,27 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
 
   auto* scales = reinterpret_cast<GroupScales*>(shared + args.scales_offset);
   auto* octets = reinterpret_cast<uint2*>(shared + args.activations_offset);
-  const float squares = matvec.norm_weight != nullptr
-                            ? quantise_input<kThreads, 2, true>(matvec, octets, scales)
-                            : quantise_input<kThreads, 4, false>(matvec, octets, scales);
-  if (matvec.normalised) {
-    const float of_team = reduce_lanes<kTeamWidth>(squares, Sum{});
-    if (team_lane() == 0) fixed.squares[team_index()] = of_team;
+  if (experts.choice) {
+    if (!fills_early) release_next_kernel();
+    const int id = job_slots.fetch(experts, share.job);
+    quantise_slots<kTeams>(matvec, job_slots, id, octets, scales);
+    if (job_slots.settle(experts, id, context) || !fills_early) {
+      wait_for_copies<0>();
+      share.aim(args, job_slots.expert);
+      fill_ring(args, share);
+    }
+    if (team_index() == 0) {
+      fixed.experts[thread] = job_slots.expert;
+      fixed.factors[thread] = job_slots.factor;
+    }
+  } else {
+    const float squares = matvec.norm_weight != nullptr
+                              ? quantise_input<kThreads, 2, true>(matvec, octets, scales)
+                              : quantise_input<kThreads, 4, false>(matvec, octets, scales);
+    if (matvec.normalised) {
+      const float of_team = reduce_lanes<kTeamWidth>(squares, Sum{});
+      if (team_lane() == 0) fixed.squares[team_index()] = of_team;
+    }
   }
   __syncthreads();
 
@@ -246,9 +306,9 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
     const int own_rows = share.own_strips * kTileRows;
     for (int row = thread - share.teams * kTeamWidth; row < share.strips * kTileRows;
          row += kThreads - share.teams * kTeamWidth) {
-      plans[row] = plan_row(row < own_rows ? segment : matvec.segments[1],
+      plans[row] = plan_row(row < own_rows ? segment : matvec.segments[1], share.job,
                             share.first_strip * kTileRows + (row < own_rows ? row : row - own_rows),
-                            context);
+                            experts.slots, fixed, context);
     }
   }
 
@@ -267,7 +327,7 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
   value += plan.addend;
   const float partner = shuffle_xor(value, matvec.gated ? kTileRows : 1);
   if (matvec.gated) {
-    value = gate(matvec.function, value) * partner;
+    value = apply_gate(matvec.gate, value, partner);
   } else if (plan.turn.sine != 0 || plan.turn.cosine != 1) {
     value = value * plan.turn.cosine + (thread % 2 == 0 ? -partner : partner) * plan.turn.sine;
   }
@@ -298,7 +358,12 @@ int deal_blocks(std::span<SegmentBlocks> segments, int max_strips, int multiproc
 
 void add_matvec(Launches& launches, const Matvec& matvec) {
   const Capabilities& device = launches.capabilities();
-  MatvecArguments args{.tiles_per_strip = divide_up(matvec.columns, kTileColumns),
+  const Matvec::Experts& experts = matvec.experts;
+  const int slot_tiles = divide_up(matvec.columns, kTileColumns);
+  MatvecArguments args{.tiles_per_strip = experts.slots * slot_tiles,
+                       .slot_tiles = SmallDivisor::of(slot_tiles),
+                       .slots = SmallDivisor::of(experts.slots),
+                       .jobs = experts.choice ? experts.choice.rows() / experts.slots : 1,
                        .matvec = matvec};
   const std::span segments(args.segments.data(), matvec.gated ? 1 : matvec.segment_count);
   for (size_t i = 0; i < segments.size(); ++i) {
@@ -306,7 +371,9 @@ void add_matvec(Launches& launches, const Matvec& matvec) {
     segments[i].tile_bytes = packed_tile_bytes(matvec.segments[i].type);
   }
   const int twins = matvec.gated ? 2 : 1;
-  const int blocks = deal_blocks(segments, kMaxStrips / twins, device.multiprocessors);
+  args.blocks_per_job =
+      deal_blocks(segments, kMaxStrips / twins, std::max(device.multiprocessors / args.jobs, 1));
+  const int64_t blocks = int64_t{args.jobs} * args.blocks_per_job;
   int block_strips = 0;
   for (const SegmentBlocks& segment : segments) {
     block_strips = std::max(block_strips, twins * divide_up(segment.strips, segment.blocks));

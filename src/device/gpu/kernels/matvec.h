@@ -3,6 +3,8 @@
 
 #include <array>
 
+#include "device/gpu/kernels/experts.h"
+#include "device/gpu/kernels/gate.h"
 #include "device/gpu/kernels/heads.h"
 #include "device/gpu/kernels/launch.h"
 
@@ -18,6 +20,16 @@ struct Matvec {
     std::array<const float*, 2> addends{};
     Rotation rotation;  ///< Of adjacent pairs.
     Destination destination;
+    const float* expert_biases = nullptr;  ///< A dense row for each expert.
+  };
+  /// With many matrices the product is done once for each job, which has a dense row of its own in
+  /// the destination and the addends. A job is `slots` neighbouring rows of the plain result, added
+  /// up. There is then no norm and no rotation.
+  struct Experts {
+    ExpertChoice choice;
+    Tensor x;  ///< In place of the input.
+    int slots = 1;
+    const float* factors = nullptr;  ///< For each row of the plain result; optional.
   };
   static constexpr int kMaxSegments = 3;
   /// The quantised activations must fit in 64 KiB of shared memory, beside a ring of weights.
@@ -28,13 +40,14 @@ struct Matvec {
   bool normalised = false;
   float epsilon = 0;
   const float* norm_weight = nullptr;
+  Experts experts;
 
   std::array<Segment, kMaxSegments> segments;
   int segment_count = 0;
-  /// Writes only function(segment 0) * segment 1, to the destination of segment 0. The two are
+  /// Writes only gate(segment 0, segment 1), to the destination of segment 0. The two are
   /// alike in type and size.
   bool gated = false;
-  Function function{};
+  Gate gate;
 };
 
 void add_matvec(Launches& launches, const Matvec& matvec);

@@ -1,3 +1,4 @@
+#include "device/gpu/kernels/experts.h"
 #include "device/gpu/kernels/packed_tile.cuh"
 #include "device/gpu/kernels/reduce.cuh"
 
@@ -161,6 +162,17 @@ int64_t tile_count(const Layout& layout) {
   return divide_up(layout.shape[1], kTileRows) * tiles_per_strip(layout);
 }
 
+// Each of several matrices is packed by itself, which comes to the same as packing them as one if
+// they are whole strips. Calls `visit(matrix, its packed offset, its dense offset)`.
+template <typename Visitor>
+void for_each_matrix(const Layout& layout, const Visitor& visit) {
+  const int64_t rows = layout.shape[1] % kTileRows == 0 ? layout.rows() : layout.shape[1];
+  const Layout matrix = Layout::dense(layout.type, {layout.columns(), rows, 1, 1});
+  const int64_t packed_size = tile_count(matrix) * packed_tile_bytes(layout.type);
+  for (int64_t i = 0; i < layout.rows() / rows; ++i)
+    visit(matrix, i * packed_size, i * matrix.span_bytes());
+}
+
 }  // namespace
 
 int packed_tile_bytes(Type type) {
@@ -177,27 +189,33 @@ int packed_half_bytes(Type type) {
 }
 
 uint64_t packed_bytes(const Layout& layout) {
-  if (layout.rows() != layout.shape[1]) return 0;
-  const int64_t bytes = tile_count(layout) * packed_tile_bytes(layout.type);
+  const int64_t matrices = layout.shape[2] * layout.shape[3];
+  if (matrices > kMaxExperts) return 0;
+  const int64_t bytes = matrices * tile_count(layout) * packed_tile_bytes(layout.type);
   return bytes <= 2 * layout.span_bytes() ? bytes : 0;
 }
 
 void add_pack(Launches& launches, std::byte* packed, const std::byte* dense, const Layout& layout) {
-  const PackArguments args{packed, const_cast<std::byte*>(dense), layout, tiles_per_strip(layout)};
-  launches.add("pack", pack, {tile_count(layout), kGroupsPerTile}, args);
-  if (layout.type == Type::bf16) {
-    launches.add("pack", write_row_factors,
-                 {divide_up(layout.shape[1], kTileRows), kTileRows * kTeamWidth}, args);
-  }
+  for_each_matrix(layout, [&](const Layout& matrix, int64_t to, int64_t from) {
+    const PackArguments args{packed + to, const_cast<std::byte*>(dense) + from, matrix,
+                             tiles_per_strip(matrix)};
+    launches.add("pack", pack, {tile_count(matrix), kGroupsPerTile}, args);
+    if (matrix.type == Type::bf16) {
+      launches.add("pack", write_row_factors,
+                   {divide_up(matrix.shape[1], kTileRows), kTileRows * kTeamWidth}, args);
+    }
+  });
 }
 
 void add_unpack(Launches& launches, std::byte* dense, const std::byte* packed,
                 const Layout& layout) {
   const int block_elements = type_info(layout.type).block_elements;
-  const int64_t blocks = layout.elements() / block_elements;
-  launches.add("unpack", unpack, strided_geometry(blocks, kGroupsPerTile, kGroupsPerTile),
-               {const_cast<std::byte*>(packed), dense, layout, tiles_per_strip(layout),
-                block_elements, blocks});
+  for_each_matrix(layout, [&](const Layout& matrix, int64_t from, int64_t to) {
+    const int64_t blocks = matrix.elements() / block_elements;
+    launches.add("unpack", unpack, strided_geometry(blocks, kGroupsPerTile, kGroupsPerTile),
+                 {const_cast<std::byte*>(packed) + from, dense + to, matrix,
+                  tiles_per_strip(matrix), block_elements, blocks});
+  });
 }
 
 }  // namespace outboard::gpu

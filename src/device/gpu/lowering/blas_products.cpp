@@ -70,7 +70,7 @@ void add_gemms(Launches& launches, const Tensor& weights, const Tensor& x, uint6
 
 bool suits_blas(const BoundStep& step) {
   const Call& call = step.branches[0][0];
-  if (call.op != Op::matmul || call.inputs[0].packed) return false;
+  if (step.pattern != kUnfused || call.op != Op::matmul || call.inputs[0].packed) return false;
   const Tensor& weights = call.inputs[0];
   const Tensor& x = call.inputs[1];
   const double flops =

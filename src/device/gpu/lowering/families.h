@@ -8,7 +8,7 @@
 
 namespace outboard::gpu {
 
-enum class Family : uint8_t { matvec, matmul, norm, heads, elementwise };
+enum class Family : uint8_t { matvec, matmul, norm, heads, elementwise, routing, mixture };
 
 Pattern matvec_pattern();
 Pattern matmul_pattern();
@@ -17,6 +17,11 @@ void lower_matmul(const BoundStep& step, Launches& launches);
 /// Of any weights, packed or not.
 void lower_lone_product(const BoundStep& step, Launches& launches);
 void lower_blas_product(const BoundStep& step, Launches& launches);
+
+Pattern routing_pattern();
+void lower_routing(const BoundStep& step, Launches& launches);
+Pattern mixture_pattern();
+void lower_mixture(const BoundStep& step, Launches& launches);
 
 Pattern norm_pattern();
 void lower_norm(const BoundStep& step, Launches& launches);
@@ -30,6 +35,21 @@ bool is_float_row_write(const Candidate& candidate);
 
 Pattern elementwise_pattern();
 void lower_elementwise(const BoundStep& step, Launches& launches);
+
+inline bool is_dense_f32(const Layout& layout) {
+  return layout.type == Type::f32 && layout.is_dense();
+}
+
+inline bool is_floats(const Value& value, const Shape& shape) {
+  return value.storage != Storage::packed_weight && value.layout.shape == shape &&
+         is_dense_f32(value.layout);
+}
+
+inline const float* floats(const Tensor& tensor) {
+  return reinterpret_cast<const float*>(tensor.data);
+}
+
+inline float* results(const Call& call) { return reinterpret_cast<float*>(call.output.data); }
 
 /// Of two inputs, the one that does not come from the node before.
 inline const Value& operand_of(const Candidate& candidate) {

@@ -58,7 +58,8 @@ void lower_lone(const BoundStep& step, Launches& launches) {
       add_softmax(launches, {call.inputs[0], call.output, scoring_of(call, 1)});
       break;
     case Op::rope: lower_heads(step, launches); break;
-    case Op::matmul: lower_lone_product(step, launches); break;
+    case Op::matmul:
+    case Op::matmul_experts: lower_lone_product(step, launches); break;
     case Op::attention: lower_attention(call, launches); break;
     case Op::l2_norm:
       add_l2_norm(launches, x, call.output, call.parameters.as<NormParameters>().epsilon);
@@ -90,14 +91,17 @@ void lower_fused(const BoundStep& step, Launches& launches) {
     case Family::norm: lower_norm(step, launches); break;
     case Family::heads: lower_heads(step, launches); break;
     case Family::elementwise: lower_elementwise(step, launches); break;
+    case Family::routing: lower_routing(step, launches); break;
+    case Family::mixture: lower_mixture(step, launches); break;
   }
 }
 
 }  // namespace
 
 std::span<const Pattern> fusion_patterns() {
-  static const std::array patterns = {matvec_pattern(), matmul_pattern(), norm_pattern(),
-                                      heads_pattern(), elementwise_pattern()};
+  static const std::array patterns = {matvec_pattern(), matmul_pattern(),      norm_pattern(),
+                                      heads_pattern(),  elementwise_pattern(), routing_pattern(),
+                                      mixture_pattern()};
   return patterns;
 }
 

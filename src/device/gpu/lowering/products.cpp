@@ -1,15 +1,29 @@
 // Products of packed weights, with the norm or gate before them and the sums, rotations and cache
 // writes after them. Products that share their input become segments of one launch.
+#include "device/gpu/lowering/products.h"
+
 #include "device/gpu/kernels/matmul.h"
 #include "device/gpu/kernels/matmul_plain.h"
-#include "device/gpu/kernels/matvec.h"
 #include "device/gpu/kernels/move.h"
 #include "device/gpu/lowering/families.h"
 
 namespace outboard::gpu {
 namespace {
 
-bool is_dense_f32(const Layout& layout) { return layout.type == Type::f32 && layout.is_dense(); }
+bool is_product(Op op) { return op == Op::matmul || op == Op::matmul_experts; }
+bool is_gate_op(Op op) { return op == Op::gated || op == Op::gated_clamped; }
+
+// The matrices of a batched product are experts too, for the kernels.
+bool has_experts(Op op, const Layout& weights) {
+  return op == Op::matmul_experts || weights.rows() != weights.shape[1];
+}
+
+// Of the product that begins the candidate's chain.
+bool has_experts(const Candidate& candidate) {
+  const Node& product =
+      candidate.chain().empty() ? candidate.node : candidate.node_of(candidate.chain()[0]);
+  return has_experts(product.op, candidate.graph.input(product, 0).layout);
+}
 
 // `position` is an address, or an offset in a buffer, which is aligned alike.
 bool is_float4_vector(const Layout& layout, uint64_t position) {
@@ -18,31 +32,46 @@ bool is_float4_vector(const Layout& layout, uint64_t position) {
 
 bool is_float4_vector(const Value& value) { return is_float4_vector(value.layout, value.offset); }
 
-bool suits_matvec(const Layout& weights, const Layout& x, uint64_t x_position) {
-  return is_quantised(weights.type) && x.columns() <= Matvec::kMaxColumns &&
-         is_float4_vector(x, x_position);
+bool suits_matvec(Op op, const Layout& weights, const Layout& x, uint64_t x_position,
+                  const Layout& result) {
+  if (!is_quantised(weights.type) || x.columns() > Matvec::kMaxColumns) return false;
+  if (!has_experts(op, weights)) return is_float4_vector(x, x_position);
+  // With more rows than experts, sorting them saves more than it costs.
+  return result.rows() <= weights.shape[2] * weights.shape[3] && x.type == Type::f32 &&
+         x.has_row_pitch(16) && x_position % 16 == 0;
 }
 
-bool suits_matvec(const Candidate& product) {
-  return suits_matvec(product.input(0).layout, product.input(1).layout, product.input(1).offset);
+// Whether the two give each row of their results the same input and the same expert.
+bool are_siblings(const Graph& graph, const Node& first, const Node& second) {
+  const Shape& left = graph.input(first, 0).layout.shape;
+  const Shape& right = graph.input(second, 0).layout.shape;
+  return first.op == second.op && left[2] == right[2] && left[3] == right[3] &&
+         (first.op == Op::matmul || graph.input(first, 2) == graph.input(second, 2)) &&
+         (graph.input(first, 1) == graph.input(second, 1) ||
+          !has_experts(first.op, graph.input(first, 0).layout));
 }
 
 bool is_segment(const Candidate& candidate) {
-  if (candidate.node.op != Op::matmul || candidate.input(0).storage != Storage::packed_weight ||
+  if (!is_product(candidate.node.op) || candidate.input(0).storage != Storage::packed_weight ||
       !is_dense_f32(candidate.output().layout)) {
     return false;
   }
   const Step& step = candidate.step;
   const Value& x = candidate.input(1);
-  if (!step.head.empty()) {
-    return x.layout.columns() ==
-           candidate.graph.output(candidate.node_of(step.head.back())).layout.columns();
-  }
-  return step.branches.size() == 1 ||
-         x == candidate.graph.input(candidate.node_of(step.branches[0][0]), 1);
+  const Node& first =
+      step.branches.size() == 1 ? candidate.node : candidate.node_of(step.branches[0][0]);
+  if (!are_siblings(candidate.graph, first, candidate.node)) return false;
+  if (step.head.empty()) return x == candidate.graph.input(first, 1);
+  return candidate.chained_input == 1 &&
+         x.layout.columns() ==
+             candidate.graph.output(candidate.node_of(step.head.back())).layout.columns();
 }
 
 bool is_addend(const Candidate& candidate) {
+  if (has_experts(candidate)) {
+    return candidate.chain().size() == 1 && candidate.chained_input == 0 &&
+           is_expert_bias(candidate.graph, candidate.node, candidate.node_of(candidate.chain()[0]));
+  }
   if (!continues_rows_with(candidate, Op::add)) return false;
   const Layout& addend = operand_of(candidate).layout;
   const Layout& result = candidate.output().layout;
@@ -51,7 +80,7 @@ bool is_addend(const Candidate& candidate) {
 }
 
 bool is_adjacent_rotation(const Candidate& candidate) {
-  return candidate.node.op == Op::rope && candidate.chained_input == 0 &&
+  return candidate.node.op == Op::rope && candidate.chained_input == 0 && !has_experts(candidate) &&
          candidate.node.parameters.as<RopeParameters>().pairs == RopePairs::adjacent &&
          candidate.output().layout.shape[2] == 1 && is_dense_f32(candidate.output().layout);
 }
@@ -59,17 +88,27 @@ bool is_adjacent_rotation(const Candidate& candidate) {
 bool is_gate(const Candidate& candidate) {
   const auto ends_in_sum = [&](const std::vector<StepNode>& branch) {
     const Op last = candidate.node_of(branch.back()).op;
-    return last == Op::matmul || last == Op::add;
+    return is_product(last) || last == Op::add || last == Op::add_rows;
   };
   const auto type_of = [&](int branch) {
     return candidate.graph.input(candidate.node_of(candidate.step.branches[branch][0]), 0)
         .layout.type;
   };
-  return candidate.node.op == Op::gated && is_dense_f32(candidate.output().layout) &&
+  return is_gate_op(candidate.node.op) && is_dense_f32(candidate.output().layout) &&
          type_of(0) == type_of(1) && std::ranges::all_of(candidate.step.branches, ends_in_sum);
 }
 
-const float* floats(const Tensor& tensor) { return reinterpret_cast<const float*>(tensor.data); }
+Gate gate_of(const Call& call) {
+  if (call.op == Op::gated) return {call.parameters.as<FunctionParameters>().function};
+  return {.clamped = true, .limits = call.parameters.as<ClampedGateParameters>()};
+}
+
+ExpertChoice choice_of(const Call& product) {
+  const Shape& shape = product.inputs[0].shape;
+  if (!has_experts(product.op, product.inputs[0])) return {};
+  return {static_cast<int>(shape[2] * shape[3]), static_cast<int>(shape[2]), product.inputs[2],
+          product.output.shape};
+}
 
 // Where the step's input comes from.
 const Tensor& input_of(const BoundStep& step) {
@@ -82,6 +121,7 @@ Matvec::Segment matvec_segment(const std::vector<Call>& branch) {
   size_t addends = 0;
   for (const Call& call : branch) {
     if (call.op == Op::add) segment.addends.at(addends++) = floats(call.other_input());
+    if (call.op == Op::add_rows) segment.expert_biases = floats(call.inputs[1]);
     if (call.op == Op::rope) segment.rotation = rotation_of(call);
   }
   segment.destination = destination_of(branch.back());
@@ -93,14 +133,19 @@ MatmulSegment matmul_segment(const std::vector<Call>& branch) {
   MatmulSegment segment{weights.data, weights.type, static_cast<int>(weights.shape[1])};
   for (size_t i = 1; i < branch.size(); ++i) {
     const Tensor& addend = branch[i].other_input();
-    segment.addends.at(i - 1) = {floats(addend), addend.rows() == 1 ? 0 : addend.columns()};
+    MatmulSegment::Addend& added = segment.addends.at(i - 1) = {floats(addend)};
+    if (branch[i].op == Op::add_rows) {
+      added.expert_stride = addend.columns();
+    } else if (addend.rows() > 1) {
+      added.token_stride = addend.columns();
+    }
   }
-  segment.output = reinterpret_cast<float*>(branch.back().output.data);
+  segment.output = results(branch.back());
   return segment;
 }
 
 Matmul matmul_of(const BoundStep& step) {
-  Matmul matmul{{input_of(step)}};
+  Matmul matmul{.input = {input_of(step)}, .choice = choice_of(step.branches[0][0])};
   MatmulInput& input = matmul.input;
   for (const Call& call : step.head) {
     if (call.op == Op::rms_norm) {
@@ -109,9 +154,9 @@ Matmul matmul_of(const BoundStep& step) {
     } else {
       input.factor = call.other_input();
     }
-    if (call.op == Op::gated) {
+    if (is_gate_op(call.op)) {
       input.kind = MatmulInput::Kind::gated;
-      input.function = call.parameters.as<FunctionParameters>().function;
+      input.gate = gate_of(call);
     }
   }
   for (const auto& branch : step.branches)
@@ -121,6 +166,21 @@ Matmul matmul_of(const BoundStep& step) {
 
 }  // namespace
 
+bool suits_matvec(const Graph& graph, const Node& product) {
+  const Value& weights = graph.input(product, 0);
+  const Value& x = graph.input(product, 1);
+  return weights.storage == Storage::packed_weight &&
+         suits_matvec(product.op, weights.layout, x.layout, x.offset, graph.output(product).layout);
+}
+
+bool is_expert_bias(const Graph& graph, const Node& node, const Node& product) {
+  if (node.op != Op::add_rows || product.op != Op::matmul_experts) return false;
+  const Shape& weights = graph.input(product, 0).layout.shape;
+  return graph.input(node, 2) == graph.input(product, 2) &&
+         is_floats(graph.input(node, 1), {weights[1], weights[2], 1, 1}) &&
+         is_dense_f32(graph.output(node).layout);
+}
+
 Pattern matvec_pattern() {
   const Accepts norm = [](const Candidate& candidate) {
     return candidate.node.op == Op::rms_norm && is_float4_vector(candidate.input(0));
@@ -129,28 +189,29 @@ Pattern matvec_pattern() {
     return continues_rows_with(candidate, Op::multiply) && is_float4_vector(operand_of(candidate));
   };
   const Accepts product = [](const Candidate& candidate) {
-    return is_segment(candidate) && suits_matvec(candidate);
+    return is_segment(candidate) && suits_matvec(candidate.graph, candidate.node) &&
+           (candidate.step.head.empty() || !has_experts(candidate));
+  };
+  const Accepts cache_write = [](const Candidate& candidate) {
+    return is_float_row_write(candidate) && !has_experts(candidate);
   };
   return {.id = static_cast<int>(Family::matvec),
           .head = {{norm, true}, {norm_weight}},
-          .branch = {{product, true},
-                     {is_addend, false, 2},
-                     {is_adjacent_rotation},
-                     {is_float_row_write}},
+          .branch = {{product, true}, {is_addend, false, 2}, {is_adjacent_rotation}, {cache_write}},
           .max_branches = Matvec::kMaxSegments,
           .join = is_gate};
 }
 
 Pattern matmul_pattern() {
   const Accepts norm_or_gate = [](const Candidate& candidate) {
-    return candidate.node.op == Op::rms_norm || candidate.node.op == Op::gated;
+    return candidate.node.op == Op::rms_norm || is_gate_op(candidate.node.op);
   };
   const Accepts norm_weight = [](const Candidate& candidate) {
     return continues_rows_with(candidate, Op::multiply) &&
            candidate.node_of(candidate.chain()[0]).op == Op::rms_norm;
   };
   const Accepts product = [](const Candidate& candidate) {
-    return is_segment(candidate) && !suits_matvec(candidate);
+    return is_segment(candidate) && !suits_matvec(candidate.graph, candidate.node);
   };
   return {.id = static_cast<int>(Family::matmul),
           .head = {{norm_or_gate, true}, {norm_weight}},
@@ -158,8 +219,9 @@ Pattern matmul_pattern() {
           .max_branches = Matmul::kMaxSegments};
 }
 
-void lower_matvec(const BoundStep& step, Launches& launches) {
+Matvec matvec_of(const BoundStep& step) {
   Matvec matvec{floats(input_of(step)), static_cast<int>(input_of(step).columns())};
+  matvec.experts = {choice_of(step.branches[0][0]), input_of(step)};
   if (!step.head.empty()) {
     matvec.normalised = true;
     matvec.epsilon = step.head[0].parameters.as<NormParameters>().epsilon;
@@ -170,10 +232,14 @@ void lower_matvec(const BoundStep& step, Launches& launches) {
   if (step.join) {
     if (step.join->chained_input == 1) std::swap(matvec.segments[0], matvec.segments[1]);
     matvec.gated = true;
-    matvec.function = step.join->parameters.as<FunctionParameters>().function;
+    matvec.gate = gate_of(*step.join);
     matvec.segments[0].destination = destination_of(*step.join);
   }
-  add_matvec(launches, matvec);
+  return matvec;
+}
+
+void lower_matvec(const BoundStep& step, Launches& launches) {
+  add_matvec(launches, matvec_of(step));
 }
 
 void lower_matmul(const BoundStep& step, Launches& launches) {
@@ -185,7 +251,8 @@ void lower_lone_product(const BoundStep& step, Launches& launches) {
   const Tensor& weights = call.inputs[0];
   const Tensor& x = call.inputs[1];
   if (!weights.packed) {
-    add_plain_product(launches, {weights, x, call.output});
+    add_plain_product(launches, {weights, x, call.output,
+                                 call.op == Op::matmul ? ExpertChoice{} : choice_of(call)});
   } else if (!call.output.is_dense()) {
     const Layout dense = Layout::dense(Type::f32, call.output.shape);
     Matmul matmul = matmul_of(step);
@@ -193,7 +260,7 @@ void lower_lone_product(const BoundStep& step, Launches& launches) {
     matmul.segments[0].work_offset = launches.take_work(dense.span_bytes());
     add_matmul(launches, matmul);
     add_copy_from_work(launches, matmul.segments[0].work_offset, dense, call.output);
-  } else if (suits_matvec(weights, x, reinterpret_cast<uintptr_t>(x.data))) {
+  } else if (suits_matvec(call.op, weights, x, reinterpret_cast<uintptr_t>(x.data), call.output)) {
     lower_matvec(step, launches);
   } else {
     lower_matmul(step, launches);
