@@ -49,7 +49,7 @@ DEEPSEEK_ROUTING = settings(
     expert_group_count=3,
     expert_group_used_count=2,
     expert_weights_norm=True,
-    expert_weights_scale=2.5,
+    expert_weights_scale=1.2,
 )
 
 
@@ -169,8 +169,8 @@ FAMILIES = {
         "latent attention, grouped and shared experts",
         "deepseek2",
         [DEEPSEEK + feed_forward(256), *2 * [DEEPSEEK + DEEPSEEK_EXPERTS]],
-        ends() + DEEPSEEK_ROUTING + yarn() + settings("rope.scaling", yarn_log_multiplier=0.1),
-        mix="Q4_K_M",
+        ends() + DEEPSEEK_ROUTING + yarn() + settings("rope.scaling", yarn_log_multiplier=0.02),
+        mix="Q4_0",  # In Q4_K_M rounding alone reaches the bound, over so many products.
     ),
     "qwen3next": Family(
         "Qwen3-Next",

@@ -12,8 +12,9 @@ from tiny_models import FLOAT_ERROR, logit_error, write_model
 
 
 @pytest.fixture
-def start_server(tmp_path_factory):
-    command = [built("outboard"), "serve", "--listen", "127.0.0.1:0", "--device", DEVICE]
+def start_server(tmp_path, tmp_path_factory):
+    command = ["env", f"XDG_CACHE_HOME={tmp_path}", built("outboard"), "serve"]
+    command += ["--listen", "127.0.0.1:0", "--device", DEVICE]
     with ExitStack() as stack:
         yield lambda: Server(
             stack.enter_context(background(command, tmp_path_factory.mktemp("server") / "log"))

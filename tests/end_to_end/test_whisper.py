@@ -26,9 +26,9 @@ def test_transcription(server, tmp_path, record_property):
 
     record_property("family", "Whisper")
     record_property("features", "whisper.cpp, with the real whisper-tiny")
+    run([*command, "--no-gpu"])
+    their_tokens, theirs = tokens_and_probabilities()
     for flash_attention in ("--flash-attn", "--no-flash-attn"):
-        run([*command, flash_attention, "--no-gpu"])
-        their_tokens, theirs = tokens_and_probabilities()
         log = server.run([*command, flash_attention], graphs=10).stderr
         our_tokens, ours = tokens_and_probabilities()
         assert refusals(log) == []  # whisper.cpp logs no splits, but only these would cause any.
