@@ -117,6 +117,24 @@ TEST_F(Reference, Normalises) {
   EXPECT_THAT(run(Op::layer_norm, {given({1, 7})}, with_epsilon(16)), near({-0.6F, 0.6F}));
 }
 
+// The plugin's tests hold the other rearrangements, windows and recurrences to ggml's.
+TEST_F(Reference, CropsAndFindsExtremes) {
+  EXPECT_THAT(run(Op::pad, {given({1, 2, 3})}, Parameters::of(PadParameters{{{{-1, 2}}}})),
+              near({2, 3, 0, 0}));
+  const auto extreme = [&](Reduction reduction) {
+    return run(Op::reduce, {given({2, NAN, -5, 2})}, Parameters::of(ReduceParameters{reduction}));
+  };
+  EXPECT_THAT(extreme(Reduction::maximum), near({2}));
+  EXPECT_THAT(extreme(Reduction::minimum), near({-5}));
+}
+
+TEST_F(Reference, SortsStablyWithNanLast) {
+  const ValueId x = given({2, NAN, -5, 2, 7});
+  const ValueId columns = scene.apply(
+      Op::argsort, {x}, Parameters::of(SortParameters{Order::descending, 5}), Type::i32);
+  EXPECT_THAT(run(Op::copy, {columns}), near({4, 0, 3, 2, 1}));
+}
+
 TEST_F(Reference, ScalesMasksAndCapsScores) {
   EXPECT_THAT(softmax({given({0, kLog3 / 2, 9}), given({0, 0, kMasked})}, {2}),
               near({0.25F, 0.75F, 0}));

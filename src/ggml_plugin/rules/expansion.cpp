@@ -1,5 +1,7 @@
 #include "ggml_plugin/rules/expansion.h"
 
+#include <algorithm>
+
 #include "ggml_plugin/operations.h"
 
 namespace outboard::plugin {
@@ -35,6 +37,13 @@ Signature signature_of(Op op, const Parameters& parameters, std::span<const View
     if (inputs[i]) signature.inputs.at(i) = &inputs[i];
   }
   return signature;
+}
+
+int64_t part_length(int64_t count, int64_t floats) {
+  constexpr int64_t kPartFloats = int64_t{32} << 20;
+  constexpr int64_t kMostParts = 32;  // A graph has room for only so many nodes.
+  return std::max(divide_up(kPartFloats, std::max<int64_t>(floats, 1)),
+                  divide_up(count, kMostParts));
 }
 
 View Expansion::source(int index) const {

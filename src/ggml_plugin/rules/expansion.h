@@ -66,8 +66,9 @@ class Expansion {
   NodeSink& sink_;
 };
 
-/// A rule whose temporaries could be far larger than its result works in parts of about this size.
-inline constexpr int64_t kPartBytes = int64_t{128} << 20;
+/// A rule whose temporaries could be far larger than its result works in parts. This is how many of
+/// `count` items go in one, if each needs so many floats.
+int64_t part_length(int64_t count, int64_t floats);
 
 inline void require_understood(bool holds) {
   require(holds, "it has a parameter that Outboard does not know");

@@ -32,8 +32,7 @@ void index_cells(Expansion& node) {
   const View weights = node.source(2).permuted({2, 0, 1, 3});  // [1, heads, tokens, streams]
   const View mask = node.source(3).permuted({2, 0, 1, 3});
   const View result = node.result().permuted({2, 0, 1, 3});  // [1, cells, tokens, streams]
-  const int64_t token_bytes = 4 * keys.shape[1] * q.shape[1] * q.shape[3];
-  const int64_t step = divide_up(kPartBytes, std::max<int64_t>(token_bytes, 1));
+  const int64_t step = part_length(q.shape[2], keys.shape[1] * q.shape[1] * q.shape[3]);
   for (int64_t first = 0; first < q.shape[2]; first += step) {
     const auto part = [&](const View& view) {
       return view.sliced(2, first, std::min(step, q.shape[2] - first));

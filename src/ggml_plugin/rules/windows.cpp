@@ -72,8 +72,7 @@ void convolve(Expansion& node, const UnfoldParameters& whole, const View& result
   const View filters =
       weights.reshaped({weights.elements() / result.shape[2], result.shape[2], 1, 1});
   const int64_t slices = result.shape[1] * result.shape[3];
-  const int64_t step =
-      divide_up(kPartBytes, std::max<int64_t>(4 * filters.columns() * width * slices, 1));
+  const int64_t step = part_length(height, filters.columns() * width * slices);
   for (int64_t first = 0; first < height; first += step) {
     const int64_t rows = std::min(step, height - first);
     UnfoldParameters band = whole;
@@ -119,8 +118,8 @@ void convolve_over_time(Expansion& node) {
 
 // The filters are [width, height, channels of the result, channels of x].
 void convolve_transposed(Expansion& node, const View& filters, const View& x, const View& result) {
-  const int64_t channels = filters.shape[3];
-  const View matrix = node.dense(filters).reshaped({filters.elements() / channels, channels, 1, 1});
+  const auto [width, height, results, channels] = filters.shape;
+  const View matrix = node.dense(filters).reshaped({width * height * results, channels, 1, 1});
   const View patches = node.compute(
       Op::matmul, {node.dense(matrix.transposed()), node.dense(x.permuted({2, 0, 1, 3}))});
   const auto window = [&](int axis) { return Window{narrow(filters.shape[axis]), node.whole(0)}; };
