@@ -114,8 +114,9 @@ class Translator final : public NodeSink {
   }
 
   ValueId value_of(const View& view) {
+    const Layout& layout = view;
     if (view.temporary)
-      return result_.graph.add_value({Storage::temporary, *view.temporary, view.offset, view});
+      return result_.graph.add_value({Storage::temporary, *view.temporary, view.offset, layout});
     Known& known = known_[view.tensor];
     const bool whole = view.offset == 0 && view.shape == view.tensor->shape &&
                        view.strides == view.tensor->strides;
