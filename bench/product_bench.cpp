@@ -21,7 +21,8 @@ constexpr int64_t kColumns = 4096;
 constexpr int64_t kRows = 14336;
 constexpr size_t kLeastWeightBytes = size_t{256} << 20;
 constexpr size_t kProducts = 64;
-constexpr int kTimings = 7;
+constexpr int kTimings = 5;
+constexpr double kTimingSeconds = 0.01;
 
 // Floats between -1 and 1, or random blocks, whose scales do not change a GPU's speed.
 std::vector<char> random_contents(const ggml_tensor* tensor) {
@@ -96,8 +97,10 @@ void measure(ggml_backend_t backend, ggml_type type, int64_t tokens) {
   fill(inputs);
 
   seconds_for(backend, graph, 4);  // Back ends repack and record during the first runs.
+  const int runs =
+      std::clamp(static_cast<int>(kTimingSeconds / seconds_for(backend, graph, 1)), 1, 32);
   std::vector<double> timings(kTimings);
-  for (double& timing : timings) timing = seconds_for(backend, graph, tokens > 16 ? 1 : 8);
+  for (double& timing : timings) timing = seconds_for(backend, graph, runs);
   std::ranges::sort(timings);
   const double seconds = timings[kTimings / 2] / static_cast<double>(inputs.size());
   std::printf("%-8s %8.1f us %6.2f TB/s\n", ggml_type_name(type), seconds * 1e6,
