@@ -41,6 +41,48 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+// With more threads, finding the rows takes longer than reading them.
+constexpr int kFloatThreads = 128;
+
+bool has_long_float_rows(const Tensor& tensor) {
+  return tensor.type == Type::f32 && tensor.columns() >= 8 * kFloatThreads &&
+         tensor.columns() % 4 == 0 && tensor.has_aligned_rows(16);
+}
+
+// A block for each element of the output.
+__global__ void __launch_bounds__(kFloatThreads)
+    product_of_floats(OUTBOARD_ARGUMENTS PlainProduct product, Context context) {
+  constexpr int kBatch = 8;
+  begin_kernel(context);
+  const Tensor& output = product.output;
+  auto n = static_cast<int>(blockIdx.x);
+  RowIndex at{};
+  const std::byte* matrix = product.weights.data;
+  if (const auto rows = static_cast<int>(output.rows()); rows > 1) {
+    at = split_row(output.shape, n % rows);
+    n /= rows;
+    matrix = shared_matrix(product.weights, product.x, at.i2, at.i3);
+  }
+  const auto* weights = reinterpret_cast<const float4*>(matrix + n * product.weights.strides[1]);
+  const auto* x = reinterpret_cast<const float4*>(row_at(product.x, at));
+  const auto count = static_cast<int>(product.x.columns() / 4);
+  float sum = 0;
+  for (auto first = static_cast<int>(threadIdx.x); first < count; first += kBatch * kFloatThreads) {
+    float4 batch[kBatch];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) batch[i] = weights[min(first + i * kFloatThreads, count - 1)];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      const float4 four = x[min(first + i * kFloatThreads, count - 1)];
+      const float part =
+          batch[i].x * four.x + batch[i].y * four.y + batch[i].z * four.z + batch[i].w * four.w;
+      sum += first + i * kFloatThreads < count ? part : 0;
+    }
+  }
+  sum = reduce_block(sum, Sum{}, 0.0F);
+  if (threadIdx.x == 0) write(output, row_at(output, at), n, sum);
+}
+
 constexpr int kTile = 64;
 constexpr int kDepth = 32;
 constexpr int kMaxSplits = 16;
@@ -174,6 +216,12 @@ void add_plain_product(Launches& launches, const PlainProduct& product) {
   const Shape& shape = product.output.shape;
   const ExpertChoice& choice = product.choice;
   const int64_t rows_per_matrix = choice ? choice.rows() / choice.experts : shape[1];
+  if (!choice && shape[1] <= kFewRows && product.output.elements() <= INT32_MAX &&
+      has_long_float_rows(product.weights) && has_long_float_rows(product.x)) {
+    launches.add("matmul_floats", product_of_floats, {product.output.elements(), kFloatThreads},
+                 product);
+    return;
+  }
   if (rows_per_matrix <= kFewRows || choice.experts > kMaxExperts) {
     launches.add("matmul_rows", product_by_rows,
                  strided_geometry(product.output.elements(), kThreads / kTeamWidth, kThreads),
