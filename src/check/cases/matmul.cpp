@@ -166,11 +166,13 @@ void add_shared_weights(Cases& cases, Type type) {
                      scene.store(Op::matmul, {scene.subview(whole, part.row_bytes() * 7, part), x});
                      scene.allow(tolerance::of_product(type));
                    }});
-  cases.push_back({group, "result over x", [=](Scene& scene) {
-                     const ValueId x = scene.input(Type::f32, dims(256, 2));
-                     scene.apply_into(x, Op::matmul, {scene.matrix(type, 256, 256), x});
-                     scene.allow(tolerance::of_product(type));
-                   }});
+  for (const int64_t m : {1, 2}) {
+    cases.push_back({group, fmt::format("result over {} rows of x", m), [=](Scene& scene) {
+                       const ValueId x = scene.input(Type::f32, dims(256, m));
+                       scene.apply_into(x, Op::matmul, {scene.matrix(type, 256, 256), x});
+                       scene.allow(tolerance::of_product(type));
+                     }});
+  }
 }
 
 // Weights that f16 could not hold.
@@ -207,6 +209,11 @@ void add_matmul_cases(Cases& cases) {
     add(cases, {type, dims(1, 45), dims(1, 6), Source::buffer});
   }
   for (const int64_t m : {1, 19}) add(cases, {Type::f8_e4m3, dims(77, 45), dims(77, m)});
+  add(cases, {Type::f32,
+              dims(1028, 33, 2, 2),
+              dims(1028, 3, 6, 2),
+              Source::buffer,
+              {Form::permuted, Form::permuted, Form::strided}});
   add_attention_products(cases);
   add_large_products(cases);
   add_extreme_weights(cases);

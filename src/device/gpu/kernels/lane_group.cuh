@@ -86,9 +86,17 @@ class LaneGroup {
     if constexpr (Format::kType == Type::f16) {
       return low_[index];
     } else if constexpr (Format::kType == Type::bf16) {
+      const float even = __uint_as_float(low_[index] << 16) * affines_[0].scale;
+      const float odd = __uint_as_float(low_[index] & 0xffff0000U) * affines_[0].scale;
+      return reinterpret_bits<uint32_t>(__floats2half2_rn(even, odd));
+    } else if constexpr (Format::kType == Type::f8_e4m3) {
+      // As e4m3_magnitude. A NaN carries into the exponent's top bit, and so stays one.
+      const uint32_t pair = quad(index / 2) << (index % 2 == 0 ? 8 : 0);
+      const uint32_t magnitudes = pair >> 1 & 0x3f803f80U;
+      const uint32_t bits =
+          (pair & 0x80008000U) | magnitudes | ((magnitudes + 0x00800080U) & 0x40004000U);
       return reinterpret_bits<uint32_t>(
-          __floats2half2_rn(__uint_as_float(low_[index] << 16) * affines_[0].scale,
-                            __uint_as_float(low_[index] & 0xffff0000U) * affines_[0].scale));
+          __hmul2(reinterpret_bits<__half2>(bits), __float2half2_rn(0x1p8F)));
     } else {
       const __half2 levels = level_pair(index);
       const Affine line = affines_[2 * index / Format::kScaleSpan];
@@ -171,7 +179,7 @@ class LaneGroup<OtherFormat> {
  public:
   /// `run` is as for half_alone.
   OUTBOARD_DEVICE void decode(Type type, const std::byte* run, int half, int lower) {
-    visit_format(OtherFormats{}, type, [&]<typename Format>(Format) OUTBOARD_INLINED {
+    visit_other_format(type, [&]<typename Format>(Format) OUTBOARD_INLINED {
       const LaneGroup<Format> group(half_alone<Format>(run, half), lower);
 #pragma unroll
       for (int i = 0; i < 8; ++i) quads_[i] = group.quad(i);

@@ -121,7 +121,7 @@ template <typename Format>
 OUTBOARD_DEVICE void multiply_tile(Type type, const std::byte* tile, const uint4* activations,
                                    const GroupScales* scales, float (&sums)[2]) {
   if constexpr (std::is_same_v<Format, OtherFormat>) {
-    visit_format(OtherFormats{}, type, [&]<typename Actual>(Actual) OUTBOARD_INLINED {
+    visit_other_format(type, [&]<typename Actual>(Actual) OUTBOARD_INLINED {
       multiply_tile_as<Actual>(tile, activations, scales, sums);
     });
   } else {

@@ -36,11 +36,22 @@ struct BrainHalfFormat : HalfFormat {
   static constexpr Type kType = Type::bf16;
 };
 
+struct ByteFloatFormat : HalfFormat {
+  static constexpr Type kType = Type::f8_e4m3;
+  static constexpr int kBytes = 1;
+  static constexpr int kLowBits = 8;
+
+  static OUTBOARD_PORTABLE int low_bit(int /*element*/) { return 0; }
+};
+
+/// These reach only the tensor cores: they have no integer levels for matvec.
+using FloatFormats = FormatList<HalfFormat, BrainHalfFormat, ByteFloatFormat>;
 /// Each of these has its own copy of every product's main loop.
 using CommonFormats = FormatList<Q4_K, Q6_K, Q8_0, Q5_K, Q4_0, Q4_1, Q5_0, Q5_1>;
 /// These share one copy, which chooses the decoder for each tile. Compiling one costs far less.
-using OtherFormats = FormatList<MXFP4, Q2_K, Q3_K, IQ4_XS, IQ4_NL, IQ3_S, IQ3_XXS, IQ2_S, IQ2_XS,
-                                IQ2_XXS, IQ1_M, IQ1_S, NVFP4, Q2_0, Q1_0, TQ2_0>;
+/// They are in the order of their numbers.
+using OtherFormats = FormatList<IQ4_NL, Q2_K, Q3_K, IQ1_S, IQ1_M, IQ2_XXS, IQ2_XS, IQ2_S, IQ3_XXS,
+                                IQ3_S, IQ4_XS, MXFP4, NVFP4, Q1_0, Q2_0, TQ2_0>;
 /// Stands for all of OtherFormats.
 struct OtherFormat {};
 
@@ -48,9 +59,42 @@ struct OtherFormat {};
 OUTBOARD_CALLS_EITHER_SIDE
 template <typename Visitor>
 OUTBOARD_PORTABLE void visit_packed_layout(Type type, const Visitor& visitor) {
-  if (!visit_format(FormatList<HalfFormat, BrainHalfFormat>{}, type, visitor) &&
+  if (!visit_format(FloatFormats{}, type, visitor) &&
       !visit_format(CommonFormats{}, type, visitor)) {
     visit_format(OtherFormats{}, type, visitor);
+  }
+}
+
+/// Format number kIndex of a list.
+template <int kIndex, typename First, typename... Rest>
+OUTBOARD_PORTABLE constexpr auto format_at(FormatList<First, Rest...> /*list*/) {
+  if constexpr (kIndex == 0) {
+    return First{};
+  } else {
+    return format_at<kIndex - 1>(FormatList<Rest...>{});
+  }
+}
+
+template <typename... Formats>
+OUTBOARD_PORTABLE constexpr int count_of(FormatList<Formats...> /*list*/) {
+  return sizeof...(Formats);
+}
+
+/// Calls `visitor(Format{})` for a type among OtherFormats. It searches by halves: each level of
+/// branches takes one of the GPU's few barriers, and sixteen levels doubled a product's time.
+template <int kFirst = 0, int kEnd = count_of(OtherFormats{}), typename Visitor>
+OUTBOARD_DEVICE void visit_other_format(Type type, const Visitor& visitor) {
+  constexpr int kMiddle = (kFirst + kEnd) / 2;
+  using Middle = decltype(format_at<kMiddle>(OtherFormats{}));
+  if constexpr (kMiddle == kFirst) {
+    visitor(Middle{});
+  } else {
+    static_assert(decltype(format_at<kMiddle - 1>(OtherFormats{}))::kType < Middle::kType);
+    if (type < Middle::kType) {
+      visit_other_format<kFirst, kMiddle>(type, visitor);
+    } else {
+      visit_other_format<kMiddle, kEnd>(type, visitor);
+    }
   }
 }
 
@@ -62,13 +106,7 @@ OUTBOARD_DEVICE void visit_packed_quantised(Type type, const Visitor& visitor) {
 
 template <typename Visitor>
 OUTBOARD_DEVICE void visit_packed(Type type, const Visitor& visitor) {
-  if (type == Type::f16) {
-    visitor(HalfFormat{});
-  } else if (type == Type::bf16) {
-    visitor(BrainHalfFormat{});
-  } else {
-    visit_packed_quantised(type, visitor);
-  }
+  if (!visit_format(FloatFormats{}, type, visitor)) visit_packed_quantised(type, visitor);
 }
 
 inline constexpr int kHalfColumns = kTileColumns / 2;

@@ -34,7 +34,8 @@ bool is_float4_vector(const Value& value) { return is_float4_vector(value.layout
 
 bool suits_matvec(Op op, const Layout& weights, const Layout& x, uint64_t x_position,
                   const Layout& result) {
-  if (!is_quantised(weights.type) || x.columns() > Matvec::kMaxColumns) return false;
+  if (type_info(weights.type).block_elements == 1 || x.columns() > Matvec::kMaxColumns)
+    return false;
   if (!has_experts(op, weights)) return is_float4_vector(x, x_position);
   // With more rows than experts, sorting them saves more than it costs.
   return result.rows() <= weights.shape[2] * weights.shape[3] && x.type == Type::f32 &&
