@@ -10,10 +10,13 @@
 namespace outboard::cpu {
 namespace {
 
-// Vectors are padded with zeros to a multiple of this, so that the compiler vectorises every loop.
+// Vectors are padded with zeros to a multiple of this: two of the quads that every processor has.
 constexpr int kStateLanes = 8;
 constexpr int kStateRows = 16;
 using StateRow = std::array<float, kMaxStateColumns>;
+using StateQuad = float __attribute__((vector_size(16)));
+
+StateQuad quad_at(const StateRow& row, int first) { return load<StateQuad>(&row[first]); }
 
 // Every recurrence is, for each row s with its value v:
 //
@@ -35,6 +38,8 @@ class RecurrenceKernel final : public Kernel {
       : machine_(machine),
         op_(call.op),
         call_(recurrence_of(call)),
+        before_(machine, call_.before),
+        after_(machine, call_.after),
         columns_(static_cast<int>(call_.k.columns())),
         padded_(round_up(columns_, kStateLanes)) {}
 
@@ -59,9 +64,8 @@ class RecurrenceKernel final : public Kernel {
     std::array<StateRow, kStateRows> state{};
     const int start = call_.first_state(sequence);
     for (int64_t row = 0; start >= 0 && row < rows.count; ++row) {
-      const std::byte* from = call_.before.row(rows.first + row, head, start);
-      for (int i = 0; i < columns_; ++i)
-        state[row][i] = load<float>(from + i * call_.before.strides[0]);
+      before_.decode(call_.before.row(rows.first + row, head, start), {0, columns_},
+                     state[row].data());
     }
     Coefficients step;
     const int64_t tokens = call_.v.shape[2];
@@ -75,7 +79,7 @@ class RecurrenceKernel final : public Kernel {
         store(row_at(call_.y, at) + offset, y * call_.parameters.scale);
         if (age >= call_.parameters.snapshots) continue;
         std::byte* to = call_.after.row(rows.first + row, head, age * call_.v.shape[3] + sequence);
-        for (int i = 0; i < columns_; ++i) store(to + i * call_.after.strides[0], state[row][i]);
+        after_.write(state[row].data(), to, {0, columns_});
       }
     }
     return start >= 0;
@@ -109,32 +113,41 @@ class RecurrenceKernel final : public Kernel {
 
   template <typename Term>
   float sum_of(const Term& term) const {
-    std::array<float, kStateLanes> sums{};
-    for (int first = 0; first < padded_; first += kStateLanes) {
-      for (int i = 0; i < kStateLanes; ++i) sums[i] += term(first + i);
+    StateQuad even{};
+    StateQuad odd{};
+    for (int i = 0; i < padded_; i += kStateLanes) {
+      even += term(i);
+      odd += term(i + 4);
     }
-    return sums[0] + sums[4] + (sums[1] + sums[5]) + (sums[2] + sums[6] + (sums[3] + sums[7]));
+    const StateQuad sums = even + odd;
+    return sums[0] + sums[1] + (sums[2] + sums[3]);
   }
 
-  float advance(const Coefficients& __restrict step, StateRow& __restrict s, float v) const {
-    const bool recalls = op_ == Op::wkv7 || op_ == Op::delta_rule;
+  float advance(const Coefficients& step, StateRow& s, float v) const {
+    const auto dot = [&](const StateRow& vector) {
+      return sum_of([&](int i) { return quad_at(s, i) * quad_at(vector, i); });
+    };
+    const auto bonus = [&](int i) {
+      return quad_at(step.before, i) * quad_at(step.k, i) * quad_at(step.q, i);
+    };
     const bool has_bonus = op_ == Op::linear_attention && call_.extra;
-    const float recalled = recalls ? sum_of([&](int i) { return s[i] * step.before[i]; }) : 0;
-    const float early =
-        has_bonus
-            ? sum_of([&](int i) { return (s[i] + v * step.before[i] * step.k[i]) * step.q[i]; })
-            : 0;
+    const float early = has_bonus ? dot(step.q) + v * sum_of(bonus) : 0;
+    const float recalled = op_ == Op::wkv7 || op_ == Op::delta_rule ? dot(step.before) : 0;
     const float written = step.gain * v;
-    for (int first = 0; first < padded_; first += kStateLanes) {
-      for (int i = first; i < first + kStateLanes; ++i)
-        s[i] = s[i] * step.decay[i] + recalled * step.recall[i] + written * step.k[i];
-    }
-    return has_bonus ? early : sum_of([&](int i) { return s[i] * step.q[i]; });
+    const float late = sum_of([&](int i) {
+      const StateQuad updated = quad_at(s, i) * quad_at(step.decay, i) +
+                                recalled * quad_at(step.recall, i) + written * quad_at(step.k, i);
+      store(&s[i], updated);
+      return updated * quad_at(step.q, i);
+    });
+    return has_bonus ? early : late;
   }
 
   Machine machine_;
   Op op_;
   Recurrence call_;
+  RowAccess before_;
+  RowAccess after_;
   int columns_;
   int padded_;
 };
