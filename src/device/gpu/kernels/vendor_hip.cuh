@@ -106,11 +106,12 @@ OUTBOARD_DEVICE void fence_device() { __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "
 
 template <typename T>
 OUTBOARD_DEVICE T load_from_peer(const T* address) {
-  static_assert(sizeof(T) % sizeof(uint64_t) == 0 && alignof(T) >= sizeof(uint64_t));
-  uint64_t words[sizeof(T) / sizeof(uint64_t)];
+  using Word = std::conditional_t<alignof(T) >= sizeof(uint64_t), uint64_t, uint32_t>;
+  static_assert(alignof(T) >= sizeof(Word));
+  Word words[sizeof(T) / sizeof(Word)];
 #pragma unroll
-  for (size_t i = 0; i < sizeof(T) / sizeof(uint64_t); ++i)
-    words[i] = __atomic_load_n(reinterpret_cast<const uint64_t*>(address) + i, __ATOMIC_RELAXED);
+  for (size_t i = 0; i < sizeof(T) / sizeof(Word); ++i)
+    words[i] = __atomic_load_n(reinterpret_cast<const Word*>(address) + i, __ATOMIC_RELAXED);
   T value;
   __builtin_memcpy(static_cast<void*>(&value), words, sizeof value);
   return value;
