@@ -69,18 +69,6 @@ OUTBOARD_DEVICE void for_each_item(const TiledProduct& product, int team, const 
   }
 }
 
-template <int kTokens, typename Format>
-OUTBOARD_DEVICE void multiply_step(const StepWeights<Format>& weights, const std::byte* activations,
-                                   float (&sums)[kTokens / 8][4]) {
-#pragma unroll
-  for (int i = 0; i < kMmasPerStep; i += 2) {
-    uint32_t operands[2][4];
-    weights.decode(i, operands[0]);
-    weights.decode(i + 1, operands[1]);
-    mma(sums, operands, staged_matrices(activations + i * 256));
-  }
-}
-
 template <int kParts, typename Format>
 OUTBOARD_DEVICE void multiply_step_as_warpgroup(const StepWeights<Format>& weights,
                                                 const std::byte* activations,

@@ -119,6 +119,18 @@ OUTBOARD_DEVICE auto staged_matrices(const std::byte* activations) {
   };
 }
 
+template <int kTokens, typename Format>
+OUTBOARD_DEVICE void multiply_step(const StepWeights<Format>& weights, const std::byte* activations,
+                                   float (&sums)[kTokens / 8][4]) {
+#pragma unroll
+  for (int i = 0; i < kMmasPerStep; i += 2) {
+    uint32_t operands[2][4];
+    weights.decode(i, operands[0]);
+    weights.decode(i + 1, operands[1]);
+    mma(sums, operands, staged_matrices(activations + i * 256));
+  }
+}
+
 /// True for the team that finishes its tile last, which leaves with all splits added in order.
 template <int kTokens>
 OUTBOARD_DEVICE bool gather_splits(const TiledProduct& product, const TeamWork& work,
