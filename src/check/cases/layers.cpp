@@ -170,14 +170,18 @@ void add_attention_inputs(Cases& cases) {
   add_projections(cases, {kMixes[0], ropes[0], 128, 0, false, Type::f16, true});
   add_projections(cases, {kMixes[2], rope_variants(80)[1], 80});
   for (const RopeVariant& variant : ropes) {
-    add(cases, "fused_head_norm", std::string(variant.name), variant.name == "halves" ? 3 : 0,
+    add(cases, "fused_head_norm", std::string(variant.name), variant.name == "halves" ? 4 : 0,
         [=](Scene& scene, Layer& layer) {
           const ValueId x = layer.heads(layer.input(384), 128);
           const ValueId positions = make_positions(scene, scene.layout(x).shape[2], 24);
           const ValueId divisors =
               variant.divisors ? scene.positive(Type::f32, dims(64)) : kNoValue;
-          const ValueId turned = layer.step(Op::rope, {layer.norm(x), positions, divisors},
-                                            Parameters::of(variant.parameters));
+          ValueId turned = layer.step(Op::rope, {layer.norm(x), positions, divisors},
+                                      Parameters::of(variant.parameters));
+          if (variant.parameters.pairs == RopePairs::halves) {
+            const ScaleParameters scale{0.3F, variant.name == "yarn" ? 0.5F : 0};
+            turned = layer.step(Op::scale, {turned}, Parameters::of(scale));
+          }
           layer.cache(turned, layer.cell_ids());
         });
   }
@@ -247,6 +251,11 @@ void add_norms(Cases& cases) {
         scene.store(Op::add, {normal, scene.weight(Type::f32, dims(width))});
       });
     }
+    add(cases, "fused_norm", fmt::format("{} onto the residual", op_info(op).name), 0,
+        [=](Scene& scene, Layer& layer) {
+          const ValueId residual = layer.input(3840);
+          scene.apply_into(residual, Op::add, {layer.norm(layer.input(3840), op), residual});
+        });
     add(cases, "fused_norm", fmt::format("{} with bias before a product", op_info(op).name), 0,
         [=](Scene& scene, Layer& layer) {
           const ValueId normal = layer.norm(layer.input(384), op);

@@ -40,6 +40,10 @@ OUTBOARD_DEVICE const std::byte* shared_matrix(const Tensor& shared, const Tenso
                     i3 / (static_cast<int>(users.shape[3]) / static_cast<int>(shared.shape[3])));
 }
 
+inline bool has_float4_rows(const Tensor& tensor) {
+  return tensor.type == Type::f32 && tensor.columns() % 4 == 0 && tensor.has_aligned_rows(16);
+}
+
 /// For float types.
 OUTBOARD_DEVICE float read(const Tensor& tensor, const std::byte* row, int column) {
   return load_float(tensor.type, row + column * tensor.strides[0]);

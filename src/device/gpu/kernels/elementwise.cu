@@ -70,10 +70,6 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-bool has_float4_rows(const Tensor& tensor) {
-  return tensor.type == Type::f32 && tensor.columns() % 4 == 0 && tensor.has_aligned_rows(16);
-}
-
 }  // namespace
 
 void add_elementwise(Launches& launches, const ElementwiseChain& chain) {

@@ -15,6 +15,7 @@ struct SharedOut {
   int heads;            // That a team takes.
   int64_t head_stride;  // In the destination.
   int64_t teams;
+  bool has_float4_rows;
 };
 
 struct HeadArguments {
@@ -22,16 +23,39 @@ struct HeadArguments {
   int count;
 };
 
-OUTBOARD_DEVICE float norm_factor(const HeadChain& chain, const std::byte* x) {
-  const auto columns = static_cast<int>(chain.input.columns());
-  float squares = 0;
-#pragma unroll 4
-  for (int i = team_lane(); i < columns; i += kTeamWidth) {
-    const float value = read(chain.input, x, i);
-    squares = fmaf(value, value, squares);
+// All heads' loads are in flight together.
+OUTBOARD_DEVICE void find_norms(const SharedOut& part, const std::byte* first_head,
+                                float (&factors)[kMaxHeads]) {
+  const Tensor& input = part.chain.input;
+  const auto columns = static_cast<int>(input.columns());
+  float squares[kMaxHeads] = {};
+  const auto head_row = [&](int head) {
+    return first_head + min(head, part.heads - 1) * input.strides[1];
+  };
+  if (part.has_float4_rows) {
+#pragma unroll 2
+    for (int i = 4 * team_lane(); i < columns; i += 4 * kTeamWidth) {
+#pragma unroll
+      for (int head = 0; head < kMaxHeads; ++head) {
+        const auto x = load<float4>(head_row(head) + i * sizeof(float));
+        squares[head] += x.x * x.x + x.y * x.y + x.z * x.z + x.w * x.w;
+      }
+    }
+  } else {
+#pragma unroll 1
+    for (int i = team_lane(); i < columns; i += kTeamWidth) {
+#pragma unroll
+      for (int head = 0; head < kMaxHeads; ++head) {
+        const float x = read(input, head_row(head), i);
+        squares[head] = fmaf(x, x, squares[head]);
+      }
+    }
   }
-  return rsqrtf(reduce_lanes<kTeamWidth>(squares, Sum{}) / static_cast<float>(columns) +
-                chain.epsilon);
+#pragma unroll
+  for (int head = 0; head < kMaxHeads; ++head) {
+    const float total = reduce_lanes<kTeamWidth>(squares[head], Sum{});
+    factors[head] = rsqrtf(__fdividef(total, static_cast<float>(columns)) + part.chain.epsilon);
+  }
 }
 
 OUTBOARD_DEVICE void run_team(const SharedOut& part, int64_t team, const Context& context) {
@@ -61,21 +85,21 @@ OUTBOARD_DEVICE void run_team(const SharedOut& part, int64_t team, const Context
     weight = {read(chain.weight, chain.weight.data, first),
               read(chain.weight, chain.weight.data, second)};
   }
+  float factors[kMaxHeads] = {1, 1, 1, 1};
+  if (chain.normalised) find_norms(part, first_head, factors);
   const Turn turn = rotated ? turn_of<true>(rotation, at.i2, pair) : Turn{};
   std::byte* to = address_of(chain.destination, int64_t{run} * part.heads * columns, context);
+  if (to == nullptr || 2 * pair >= columns) return;
 #pragma unroll
   for (int head = 0; head < kMaxHeads; ++head) {
     if (head >= part.heads) break;
-    const float factor =
-        chain.normalised ? norm_factor(chain, first_head + head * chain.input.strides[1]) : 1;
-    const float real = values[head].x * factor * weight.x;
-    const float imaginary = values[head].y * factor * weight.y;
-    if (to == nullptr || 2 * pair >= columns) continue;
+    const float real = values[head].x * factors[head] * weight.x;
+    const float imaginary = values[head].y * factors[head] * weight.y;
     std::byte* row = to + head * part.head_stride;
     write(chain.destination.tensor, row, first,
-          rotated ? real * turn.cosine - imaginary * turn.sine : real);
+          chain.scale * (rotated ? real * turn.cosine - imaginary * turn.sine : real));
     write(chain.destination.tensor, row, second,
-          rotated ? real * turn.sine + imaginary * turn.cosine : imaginary);
+          chain.scale * (rotated ? real * turn.sine + imaginary * turn.cosine : imaginary));
   }
 }
 
@@ -86,7 +110,8 @@ __global__ void __launch_bounds__(kThreads)
   int index = 0;
   for (; index < args.count && team >= args.parts[index].teams; ++index)
     team -= args.parts[index].teams;
-  if (index < args.count) run_team(args.parts[index], team, context);
+  if (index == args.count) return await_inputs(context);
+  run_team(args.parts[index], team, context);
 }
 
 // Rows that are only written can be cut into pieces that count as heads.
@@ -100,7 +125,7 @@ void cut_into_heads(HeadChain& chain) {
   input.strides = {input.strides[0], kPiece * input.strides[0], input.strides[1], input.strides[2]};
 }
 
-SharedOut share_out(HeadChain chain) {
+SharedOut share_out(HeadChain chain, int most_heads) {
   cut_into_heads(chain);
   const Shape& shape = chain.input.shape;
   const Destination& to = chain.destination;
@@ -108,23 +133,30 @@ SharedOut share_out(HeadChain chain) {
   const bool head_by_head = !to.ids && to.shape == shape;
   if (head_by_head || to.shape[0] % (shape[0] * shape[1]) == 0) {
     part.head_stride = head_by_head ? to.tensor.strides[1] : shape[0] * to.tensor.strides[0];
-    part.heads = kMaxHeads;
+    part.heads = most_heads;
     while (shape[1] % part.heads != 0) --part.heads;
   }
   part.teams = chain.input.rows() / part.heads * part.teams_per_row;
+  part.has_float4_rows = has_float4_rows(chain.input);
   return part;
 }
 
 }  // namespace
 
 void add_head_chains(Launches& launches, const HeadChains& heads) {
+  const Capabilities& device = launches.capabilities();
   HeadArguments args{.count = heads.count};
+  // One token's heads are too few to fill the device, and the kernel's time is that of one team.
+  const Shape& shape = heads.chains[0].input.shape;
+  const bool generating = shape[2] * shape[3] == 1 && shape[1] <= device.multiprocessors;
   int64_t teams = 0;
   for (int i = 0; i < heads.count; ++i) {
-    args.parts[i] = share_out(heads.chains[i]);
+    args.parts[i] = share_out(heads.chains[i], generating ? 1 : kMaxHeads);
     teams += args.parts[i].teams;
   }
-  launches.add("heads", head_chains, {divide_up(teams, kThreads / kTeamWidth), kThreads}, args);
+  const Geometry geometry{divide_up(teams, kThreads / kTeamWidth), kThreads};
+  const bool placed = generating && geometry.blocks <= device.multiprocessors;
+  launches.add("heads", head_chains, placed ? in_half_of_each(device, geometry) : geometry, args);
 }
 
 }  // namespace outboard::gpu

@@ -24,7 +24,7 @@ struct Destination {
   Shape shape{};  ///< Of what is written.
 };
 
-/// destination = rotate(rms_norm(input) * weight), each part optional.
+/// destination = rotate(rms_norm(input) * weight) * scale, each part optional.
 struct HeadChain {
   /// A wave reads a whole row for its norm, so these stay short, and cannot be normalised in place.
   static constexpr int kMaxNormColumns = 512;
@@ -34,6 +34,7 @@ struct HeadChain {
   float epsilon = 0;
   Tensor weight;  ///< One row, as long as the input's.
   Rotation rotation;
+  float scale = 1;
   Destination destination;  ///< Its rows hold whole rows of the input.
 };
 

@@ -36,6 +36,59 @@ __global__ void __launch_bounds__(1024) norm_rows(OUTBOARD_ARGUMENTS Norm norm, 
   }
 }
 
+constexpr int kKeptQuads = 2;
+
+// For short, aligned rows of f32, which stay in registers: one trip to memory, where norm_rows
+// makes several. Between two products of one token, that is all the time that a norm takes.
+__global__ void __launch_bounds__(1024)
+    norm_kept_rows(OUTBOARD_ARGUMENTS Norm norm, Context context) {
+  release_next_kernel();
+  if (blockIdx.x >= norm.input.rows()) return await_inputs(context);
+  const RowIndex at = split_row(norm.input.shape, static_cast<int>(blockIdx.x));
+  const auto columns = static_cast<int>(norm.input.columns());
+  const std::byte* rows[] = {row_at(norm.input, at),
+                             norm.weight ? repeated_row(norm.weight, at) : nullptr,
+                             norm.bias ? repeated_row(norm.bias, at) : nullptr};
+  std::byte* output = row_at(norm.output, at);
+  if (rows[1] != nullptr && blockIdx.x == 0 && threadIdx.x == 0)
+    prefetch_to_l2(rows[1], columns * 4);
+  const auto column_of = [](int i) { return static_cast<int>(i * blockDim.x + threadIdx.x) * 4; };
+  await_inputs(context);
+
+  struct alignas(16) Quad {
+    float at[4];
+  };
+  Quad kept[3][kKeptQuads] = {};
+#pragma unroll
+  for (int i = 0; i < 3 * kKeptQuads; ++i) {
+    if (rows[i % 3] != nullptr && column_of(i / 3) < columns)
+      kept[i % 3][i / 3] = load<Quad>(rows[i % 3] + column_of(i / 3) * sizeof(float));
+  }
+  auto& [x, weight, bias] = kept;
+  const auto mean_of = [&](const auto& term) {
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < 4 * kKeptQuads; ++i) {
+      if (column_of(i / 4) < columns) sum += term(kept[0][i / 4].at[i % 4]);
+    }
+    return reduce_block(sum, Sum{}, 0.0F) / static_cast<float>(columns);
+  };
+  const float mean = norm.centred ? mean_of([](float value) { return value; }) : 0;
+  const float factor =
+      rsqrtf(mean_of([&](float value) { return (value - mean) * (value - mean); }) + norm.epsilon);
+#pragma unroll
+  for (int i = 0; i < kKeptQuads; ++i) {
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      float& value = x[i].at[j];
+      value = (value - mean) * factor;
+      if (norm.weight) value *= weight[i].at[j];
+      if (norm.bias) value += bias[i].at[j];
+    }
+    if (column_of(i) < columns) store(output + column_of(i) * sizeof(float), x[i]);
+  }
+}
+
 __global__ void __launch_bounds__(1024)
     softmax_rows(OUTBOARD_ARGUMENTS Softmax softmax, Context context) {
   begin_kernel(context);
@@ -67,7 +120,23 @@ Geometry block_per_row(const Layout& layout) {
 }  // namespace
 
 void add_norm(Launches& launches, const Norm& norm) {
-  launches.add("norm", norm_rows, block_per_row(norm.input), norm);
+  const int64_t columns = norm.input.columns();
+  const int64_t threads = round_up<int64_t>(divide_up(columns, 4 * kKeptQuads), kTeamWidth);
+  const auto is_kept = [&](const Tensor& tensor) {
+    return !tensor || (has_float4_rows(tensor) && tensor.columns() == columns);
+  };
+  if (threads > 1024 ||
+      !std::ranges::all_of(std::array{norm.input, norm.weight, norm.bias, norm.output}, is_kept)) {
+    launches.add("norm", norm_rows, block_per_row(norm.input), norm);
+    return;
+  }
+  Geometry geometry{norm.input.rows(), static_cast<int>(threads)};
+  if (geometry.blocks == 1) {
+    constexpr int kReductionBytes = 256;  // Of shared memory, which count towards the half.
+    geometry = in_half_of_each(launches.capabilities(), geometry);
+    geometry.shared_bytes = std::max(geometry.shared_bytes - kReductionBytes, 0);
+  }
+  launches.add("norm", norm_kept_rows, geometry, norm);
 }
 
 void add_softmax(Launches& launches, const Softmax& softmax) {

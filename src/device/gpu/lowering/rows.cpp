@@ -27,6 +27,11 @@ bool is_head_rotation(const Candidate& candidate) {
          (candidate.chain().empty() || (candidate.chained_input == 0 && keeps_shape(candidate)));
 }
 
+bool is_head_scale(const Candidate& candidate) {
+  return candidate.node.op == Op::scale && !candidate.chain().empty() && keeps_shape(candidate) &&
+         candidate.node.parameters.as<ScaleParameters>().bias == 0;
+}
+
 // Single elements scattered into a transposed cache would leave a team's other lanes idle.
 bool is_head_write(const Candidate& candidate) {
   return is_float_row_write(candidate) && chain_columns(candidate) >= 16 &&
@@ -42,6 +47,7 @@ HeadChain head_chain_of(const std::vector<Call>& branch) {
     }
     if (call.op == Op::multiply) chain.weight = call.other_input();
     if (call.op == Op::rope) chain.rotation = rotation_of(call);
+    if (call.op == Op::scale) chain.scale = call.parameters.as<ScaleParameters>().factor;
   }
   chain.destination = destination_of(branch.back());
   return chain;
@@ -92,7 +98,11 @@ void lower_norm(const BoundStep& step, Launches& launches) {
 
 Pattern heads_pattern() {
   return {.id = static_cast<int>(Family::heads),
-          .branch = {{is_head_norm}, {is_head_weight}, {is_head_rotation}, {is_head_write}},
+          .branch = {{is_head_norm},
+                     {is_head_weight},
+                     {is_head_rotation},
+                     {is_head_scale},
+                     {is_head_write}},
           .max_branches = HeadChains::kMaxCount};
 }
 
