@@ -287,6 +287,34 @@ void experts(benchmark::State& state, Type type, Type fine) {
   scene.measure(state, kLayers, tokens);
 }
 
+struct Heads {
+  int64_t key_size;
+  int64_t value_size;  // If smaller, the values are the first columns of the keys.
+  int64_t heads;
+  int64_t kv_heads;
+  Type type = Type::f16;
+};
+
+void attention(benchmark::State& state, Heads heads) {
+  Batch batch{state.range(0), state.range(1), 1};
+  Scene scene;
+  add_inputs(scene, batch);
+  const auto by_head = [&](Type type, int64_t count, int64_t length) {
+    return scene->permute(scene.random(type, {heads.key_size, count, length, 1}), {0, 2, 1, 3});
+  };
+  const ValueId q = by_head(Type::f32, heads.heads, batch.tokens);
+  for (int i = 0; i < kLayers; ++i) {
+    const ValueId k = by_head(heads.type, heads.kv_heads, batch.cells);
+    Layout values = scene->layout(k);
+    values.shape[0] = heads.value_size;
+    const ValueId v = heads.value_size < heads.key_size
+                          ? scene->subview(k, 0, values)
+                          : by_head(heads.type, heads.kv_heads, batch.cells);
+    scene->apply(Op::attention, {q, k, v, batch.mask}, Parameters::of(SoftmaxParameters{0.088F}));
+  }
+  scene.measure(state, kLayers, batch.rows());
+}
+
 void timed_on_device(benchmark::internal::Benchmark* family) {
   family->UseManualTime()->Unit(benchmark::kMicrosecond)->Iterations(10);
 }
@@ -304,6 +332,11 @@ void layer_sizes(benchmark::internal::Benchmark* family) {
                       ->Args({512, 8704, 1}));
 }
 
+// Tokens, cells.
+void attention_sizes(benchmark::internal::Benchmark* family) {
+  timed_on_device(family->Args({1, 256})->Args({1, 8448})->Args({512, 512})->Args({512, 8704}));
+}
+
 BENCHMARK_CAPTURE(product, q4_k, Type::q4_k)->Apply(product_sizes);
 BENCHMARK_CAPTURE(product, q6_k, Type::q6_k)->Apply(product_sizes);
 BENCHMARK_CAPTURE(product, q8_0, Type::q8_0)->Apply(product_sizes);
@@ -311,6 +344,12 @@ BENCHMARK_CAPTURE(product, f16, Type::f16)->Apply(product_sizes);
 BENCHMARK_CAPTURE(layer, q4_k_m, Type::q4_k, Type::q6_k)->Apply(layer_sizes);
 BENCHMARK_CAPTURE(layer, q8_0, Type::q8_0, Type::q8_0)->Apply(layer_sizes);
 BENCHMARK_CAPTURE(experts, q4_k_m, Type::q4_k, Type::q6_k)->Apply(product_sizes);
+BENCHMARK_CAPTURE(attention, d128, Heads{128, 128, 32, 8})->Apply(attention_sizes);
+BENCHMARK_CAPTURE(attention, d128_q8_0, Heads{128, 128, 32, 8, Type::q8_0})->Apply(attention_sizes);
+BENCHMARK_CAPTURE(attention, d128_q4_0, Heads{128, 128, 32, 8, Type::q4_0})->Apply(attention_sizes);
+BENCHMARK_CAPTURE(attention, d96, Heads{96, 96, 32, 32})->Apply(attention_sizes);
+BENCHMARK_CAPTURE(attention, d256, Heads{256, 256, 16, 8})->Apply(attention_sizes);
+BENCHMARK_CAPTURE(attention, latent, Heads{576, 512, 16, 1})->Apply(attention_sizes);
 
 }  // namespace
 }  // namespace outboard

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <tuple>
 
 #include "check/cases/cases.h"
 
@@ -26,6 +27,7 @@ struct Attention {
   Type query_type = Type::f32;
   bool shared_kv = false;  // One stream of K and V serves all.
   int64_t mask_heads = 1;
+  bool latent = false;  // The values are the first columns of the keys.
   /// Of all tensors. Left out, each lies as llama.cpp has it.
   std::optional<Form> form;
 };
@@ -45,6 +47,7 @@ std::string describe(const Attention& a) {
   note(a.value_type != Type::f16, "v", name_of(a.value_type));
   note(a.max_bias != 0, "alibi", a.max_bias);
   note(a.soft_cap != 0, "cap", a.soft_cap);
+  note(a.latent, "latent", "yes");
   note(a.sinks, "sinks", "yes");
   note(a.sharpness != 4, "sharpness", a.sharpness);
   note(a.form.has_value(), "form", name_of(a.form.value_or(Form::dense)));
@@ -59,8 +62,10 @@ void build(Scene& scene, const Attention& a) {
   const ValueId q = scene.input(a.query_type, {a.key_size, a.tokens, heads, a.streams},
                                 a.form.value_or(Form::permuted), a.sharpness);
   const ValueId k = scene.input(a.key_type, {a.key_size, a.cells, a.kv_heads, kv_streams}, kv_form);
-  const ValueId v =
-      scene.input(a.value_type, {a.value_size, a.cells, a.kv_heads, kv_streams}, kv_form);
+  Layout front_of_k = scene.layout(k);
+  front_of_k.shape[0] = a.value_size;
+  const ValueId v = a.latent ? scene.subview(k, 0, front_of_k)
+                             : scene.input(a.value_type, front_of_k.shape, kv_form);
   const ValueId mask =
       make_mask(scene, a.mask, a.mask_type, {a.cells, a.tokens, a.mask_heads, kv_streams}, plain);
   const ValueId sinks = a.sinks ? scene.input(Type::f32, dims(heads), Form::dense, 8) : kNoValue;
@@ -110,7 +115,7 @@ void add_features(Cases& cases, const Attention& base) {
     change(changed);
     add(cases, group, changed);
   };
-  for (const Mask mask : {Mask::none, Mask::sparse, Mask::dead_rows}) {
+  for (const Mask mask : {Mask::none, Mask::sparse, Mask::dead_rows, Mask::window}) {
     vary("masks", [&](Attention& a) { a.mask = mask; });
     vary("scores", [&](Attention& a) { a.mask = mask, a.sinks = true; });
   }
@@ -123,6 +128,58 @@ void add_features(Cases& cases, const Attention& base) {
   vary("scores", [](Attention& a) { a.sharpness = 100; });
 }
 
+// Heads that are padded, or cut into slices, and caches that are decoded on the way.
+void add_models(Cases& cases, std::string_view group, const Attention& base) {
+  for (const auto& [tokens, cells, mask] : {std::tuple{1, 300, Mask::causal},
+                                            {1, 2100, Mask::sparse},
+                                            {3, 1000, Mask::window},
+                                            {41, 141, Mask::causal}}) {
+    Attention a = base;
+    a.tokens = tokens, a.cells = cells, a.mask = mask;
+    add(cases, group, a);
+  }
+}
+
+void add_wide_heads(Cases& cases) {
+  for (const int64_t size : {40, 72, 96, 112, 256, 512})
+    add_models(cases, "models", {.key_size = size, .group = 2});
+  add_models(cases, "models", {.key_size = 192, .value_size = 128, .group = 1});
+  add_models(cases, "models", {.key_size = 128, .value_size = 264, .group = 1});
+  for (const Type type : {Type::f16, Type::q8_0}) {
+    add_models(cases, "latent",
+               {.key_size = 576,
+                .value_size = 512,
+                .kv_heads = 1,
+                .group = type == Type::f16 ? 16 : 6,
+                .key_type = type,
+                .latent = true});
+  }
+  add(cases, "latent",
+      {.key_size = 576,
+       .value_size = 512,
+       .kv_heads = 1,
+       .group = 128,
+       .cells = 200,
+       .latent = true});
+}
+
+void add_decoded_caches(Cases& cases) {
+  for (const Type type : {Type::q8_0, Type::q4_0, Type::bf16}) {
+    for (const int64_t size : {64, 96, 128, 256})
+      add_models(cases, "caches", {.key_size = size, .group = 2, .key_type = type});
+  }
+  // So many blocks that none is split, and each has more tiles than flags for them.
+  add(cases, "caches",
+      {.key_size = 32,
+       .kv_heads = 1,
+       .group = 1,
+       .cells = 16500,
+       .streams = 70,
+       .mask = Mask::sparse,
+       .key_type = Type::q8_0,
+       .shared_kv = true});
+}
+
 }  // namespace
 
 void add_attention_cases(Cases& cases) {
@@ -132,6 +189,11 @@ void add_attention_cases(Cases& cases) {
   add_features(cases, {.key_size = 64, .group = 3, .tokens = 5, .cells = 700});
   add_features(cases, {.key_size = 128, .group = 3, .tokens = 70, .cells = 150});
   add_features(cases, {.key_size = 80, .group = 3, .tokens = 4, .cells = 90});
+  add_features(cases, {.key_size = 256, .group = 3, .tokens = 1, .cells = 700});
+  add_features(cases, {.key_size = 256, .kv_heads = 1, .group = 3, .tokens = 25, .cells = 150});
+  add_features(cases, {.key_size = 64, .group = 3, .cells = 700, .key_type = Type::q8_0});
+  add_wide_heads(cases);
+  add_decoded_caches(cases);
   for (const int64_t tokens : {1, 19}) {
     for (const auto& [key, value] : {std::pair{32, 32},
                                      {80, 80},

@@ -42,7 +42,7 @@ std::vector<Type> encodable_types() {
 }
 
 std::string_view name_of(Mask mask) {
-  constexpr std::array kNames = {"unmasked", "causal", "sparse", "dead_rows", "distance"};
+  constexpr std::array kNames = {"unmasked", "causal", "sparse", "dead_rows", "distance", "window"};
   return kNames.at(static_cast<size_t>(mask));
 }
 
@@ -55,9 +55,9 @@ ValueId make_mask(Scene& scene, Mask mask, Type type, const Shape& shape, Form f
   const auto contents = [&](int64_t cell, int64_t row) -> double {
     const int64_t token = row % rows;
     if (token >= tokens) return std::numeric_limits<double>::quiet_NaN();
-    if (mask == Mask::causal || mask == Mask::distance) {
+    if (mask == Mask::causal || mask == Mask::distance || mask == Mask::window) {
       const int64_t own = std::max<int64_t>(cells - tokens + token - row / rows, 0);
-      if (cell > own) return kMasked;
+      if (cell > own || (mask == Mask::window && cell <= own - 100)) return kMasked;
       return mask == Mask::distance ? static_cast<double>(cell - own) : 0;
     }
     if (mask == Mask::dead_rows && token % 3 == 0) return kMasked;

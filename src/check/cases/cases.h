@@ -55,6 +55,7 @@ enum class Mask : uint8_t {
   sparse,     ///< Scattered cells and long runs are masked, and the rest biased.
   dead_rows,  ///< Sparse, and every third token sees nothing.
   distance,   ///< Causal, and falling with the distance: ALiBi's.
+  window,     ///< Causal, and only the last 100 cells.
 };
 
 std::string_view name_of(Mask mask);

@@ -7,7 +7,7 @@ set(kernel_sources
   kernels/half_rows.cu kernels/heads.cu kernels/matmul_mma.cu kernels/matmul_plain.cu
   kernels/matmul_staging.cu kernels/matvec.cu kernels/move.cu kernels/pack.cu kernels/rowwise.cu)
 set(host_sources
-  kernels/matmul.cpp
+  kernels/attention.cpp kernels/matmul.cpp
   lowering/blas_products.cpp lowering/elementwise.cpp lowering/lowering.cpp lowering/products.cpp
   lowering/mixture.cpp lowering/routing.cpp lowering/rows.cpp
   runtime/api.cpp runtime/gpu_device.cpp runtime/gpu_program.cpp runtime/gpu_stream.cpp

@@ -13,11 +13,9 @@ struct Attention {
   Scoring scoring;
 };
 
-/// Any types, strides and head sizes, in float32.
-void add_plain_attention(Launches& launches, const Attention& attention);
+void add_attention(Launches& launches, const Attention& attention);
 
-/// Flash attention on tensor cores, for aligned f16 caches with heads of 64 or 128.
-bool suits_flash_attention(const Attention& attention);
-void add_flash_attention(Launches& launches, const Attention& attention);
+/// Any types, strides and head sizes, in float32: for what flash attention cannot take.
+void add_plain_attention(Launches& launches, const Attention& attention);
 
 }  // namespace outboard::gpu

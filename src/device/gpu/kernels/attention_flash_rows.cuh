@@ -26,8 +26,8 @@ OUTBOARD_DEVICE float capped_score(const SoftmaxParameters& softmax, float produ
 // tail out of f16's subnormals, which are coarse, and which gfx90a reads as zero.
 inline constexpr float kHeadroom = 7;
 
-// One team's 16 rows: lane 4g + t has rows g and g + 8, as in tensor_core.cuh.
-template <int kHead, int kCells>
+// One team's 16 rows, in one slice: lane 4g + t has rows g and g + 8, as in tensor_core.cuh.
+template <int kColumns, int kCells>
 class TeamRows {
  public:
   using Scores = float[kCells / 8][4];
@@ -38,27 +38,28 @@ class TeamRows {
         query_rows_{row_at(attention.q, upper), row_at(attention.q, lower)} {}
 
   struct RawQueries {
-    float2 pairs[kHead / 4];
+    float2 pairs[kColumns / 4];
   };
 
   /// Loading and narrowing are apart, so that other loads can start in between.
-  OUTBOARD_DEVICE RawQueries load_queries() const {
+  OUTBOARD_DEVICE RawQueries load_queries(int first_column, int columns) const {
     RawQueries raw;
 #pragma unroll
-    for (int i = 0; i < kHead / 4; ++i) {
-      raw.pairs[i] =
-          load<float2>(query_rows_[i % 2] + (i / 2 * 8 + team_lane() % 4 * 2) * sizeof(float));
+    for (int i = 0; i < kColumns / 4; ++i) {
+      const int octet = first_column + i / 2 * 8;
+      const std::byte* pair = query_rows_[i % 2] + (octet + team_lane() % 4 * 2) * sizeof(float);
+      raw.pairs[i] = octet < columns ? load<float2>(pair) : float2{};
     }
     return raw;
   }
 
   OUTBOARD_DEVICE void set_queries(const RawQueries& raw) {
 #pragma unroll
-    for (int i = 0; i < kHead / 4; ++i)
+    for (int i = 0; i < kColumns / 4; ++i)
       queries_[i / 4][i % 4] = f16_pair(raw.pairs[i].x, raw.pairs[i].y);
   }
 
-  OUTBOARD_DEVICE void load_masks(const FlashArguments& args, int first_cell, Scores& masks) const {
+  OUTBOARD_DEVICE void load_masks(const Arguments& args, int first_cell, Scores& masks) const {
     const auto cells = static_cast<int>(args.attention.k.shape[1]);
     const auto for_each_pair = [&](const auto& read_pair) {
 #pragma unroll
@@ -81,11 +82,36 @@ class TeamRows {
     }
   }
 
-  OUTBOARD_DEVICE void score(const std::byte* keys, const SoftmaxParameters& softmax,
-                             Scores& scores) const {
+  OUTBOARD_DEVICE void multiply(const std::byte* keys, Scores& scores) const {
     mma(scores, queries_, [&](int part, int octet, int row) {
-      return keys + (part * 8 + row) * cell_pitch(kHead) + octet * 16;
+      return keys + (part * 8 + row) * cell_pitch(kColumns) + octet * 16;
     });
+  }
+
+  static OUTBOARD_DEVICE void offer_slice(float4* exchange, const Scores& scores) {
+#pragma unroll
+    for (int i = 0; i < kCells / 8; ++i)
+      exchange[place(team_index(), i)] = {scores[i][0], scores[i][1], scores[i][2], scores[i][3]};
+  }
+
+  /// All slices add in one order, and so agree on every bit.
+  static OUTBOARD_DEVICE void add_slices(const float4* exchange, int slice, int slices,
+                                         Scores& scores) {
+    for_each(scores, [](float& value, int, int) { value = 0; });
+#pragma unroll 1
+    for (int other = 0; other < slices; ++other) {
+#pragma unroll
+      for (int i = 0; i < kCells / 8; ++i) {
+        const float4 part = exchange[place(team_index() - slice + other, i)];
+        scores[i][0] += part.x;
+        scores[i][1] += part.y;
+        scores[i][2] += part.z;
+        scores[i][3] += part.w;
+      }
+    }
+  }
+
+  static OUTBOARD_DEVICE void scale(const SoftmaxParameters& softmax, Scores& scores) {
     if (softmax.soft_cap == 0) {
       for_each(scores, [&](float& value, int, int) { value *= softmax.scale; });
     } else {
@@ -122,12 +148,11 @@ class TeamRows {
     for (int i = 0; i < kCells / 4; ++i)
       weights[i / 4][i % 4] = f16_pair(scores[i / 2][i % 2 * 2], scores[i / 2][i % 2 * 2 + 1]);
     mma_transposed(sums_, weights, [&](int part, int octet, int row) {
-      return values + (octet * 8 + row) * cell_pitch(kHead) + part * 16;
+      return values + (octet * 8 + row) * cell_pitch(kColumns) + part * 16;
     });
   }
 
-  /// Rows of `sums` are kHead + 8 floats apart.
-  OUTBOARD_DEVICE void store_parts(float2* statistics, float* sums, int rows) const {
+  OUTBOARD_DEVICE void store_parts(Fixed::Statistics* statistics, float* sums, int rows) const {
 #pragma unroll
     for (int lower = 0; lower < 2; ++lower) {
       const int row = team_lane() / 4 + 8 * lower;
@@ -135,14 +160,18 @@ class TeamRows {
       if (row >= rows) continue;
       if (team_lane() % 4 == 0) statistics[row] = {peaks_[lower], total};
 #pragma unroll
-      for (int i = 0; i < kHead / 8; ++i) {
-        store(sums + row * (kHead + 8) + i * 8 + team_lane() % 4 * 2,
+      for (int i = 0; i < kColumns / 8; ++i) {
+        store(sums + row * sums_pitch(kColumns) + i * 8 + team_lane() % 4 * 2,
               float2{sums_[i][2 * lower], sums_[i][2 * lower + 1]});
       }
     }
   }
 
  private:
+  static OUTBOARD_DEVICE int place(int team, int part) {
+    return (team * (kCells / 8) + part) * kTeamWidth + team_lane();
+  }
+
   template <int kParts, typename Visitor>
   static OUTBOARD_DEVICE void for_each(float (&matrix)[kParts][4], const Visitor& visit) {
 #pragma unroll
@@ -151,10 +180,10 @@ class TeamRows {
 
   RowScorer scorers_[2];
   const std::byte* query_rows_[2];
-  uint32_t queries_[kHead / 16][4];
+  uint32_t queries_[kColumns / 16][4];
   float peaks_[2] = {-kInfinity, -kInfinity};
   float totals_[2] = {};
-  float sums_[kHead / 8][4] = {};
+  float sums_[kColumns / 8][4] = {};
 };
 
 }  // namespace outboard::gpu::flash

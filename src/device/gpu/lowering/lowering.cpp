@@ -17,13 +17,8 @@ Scoring scoring_of(const Call& call, int mask_index) {
 }
 
 void lower_attention(const Call& call, Launches& launches) {
-  const Attention attention{call.inputs[0], call.inputs[1], call.inputs[2], call.output,
-                            scoring_of(call, 3)};
-  if (suits_flash_attention(attention)) {
-    add_flash_attention(launches, attention);
-  } else {
-    add_plain_attention(launches, attention);
-  }
+  add_attention(launches,
+                {call.inputs[0], call.inputs[1], call.inputs[2], call.output, scoring_of(call, 3)});
 }
 
 // Between like shapes, a copy of single elements is a pad without margins, whose kernel is made

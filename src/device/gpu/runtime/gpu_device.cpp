@@ -44,9 +44,11 @@ uint64_t GpuDevice::free_bytes() const {
 Memory GpuDevice::allocate(uint64_t bytes) {
   select();
   void* memory = nullptr;
+  // Attention reads the aligned 16 bytes around each end of a row.
+  const uint64_t padded = std::max(bytes, round_up<uint64_t>(bytes, 16));
   const cudaError_t status =
-      pool_ ? cudaMallocFromPoolAsync(&memory, bytes, pool_.get(), pool_stream_.get())
-            : cudaMalloc(&memory, bytes);
+      pool_ ? cudaMallocFromPoolAsync(&memory, padded, pool_.get(), pool_stream_.get())
+            : cudaMalloc(&memory, padded);
   if (status == cudaErrorMemoryAllocation) {
     cudaGetLastError();
     fail(ErrorCode::out_of_memory, "cannot allocate {} on {}: {} are free", format_bytes(bytes),
