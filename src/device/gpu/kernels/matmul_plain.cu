@@ -222,7 +222,11 @@ void add_plain_product(Launches& launches, const PlainProduct& product) {
                  product);
     return;
   }
-  if (rows_per_matrix <= kFewRows || choice.experts > kMaxExperts) {
+  // A team sums up to 256 columns in one trip to memory, so a few tiles would only be slower.
+  const bool is_one_trip =
+      product.x.columns() <= kTeamWidth * 8 &&
+      product.output.elements() <= int64_t{32} * launches.capabilities().multiprocessors;
+  if (rows_per_matrix <= kFewRows || (!choice && is_one_trip) || choice.experts > kMaxExperts) {
     launches.add("matmul_rows", product_by_rows,
                  strided_geometry(product.output.elements(), kThreads / kTeamWidth, kThreads),
                  product);

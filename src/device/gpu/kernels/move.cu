@@ -21,6 +21,7 @@ struct MoveArguments {
   int64_t units = 0;
   int unit_elements = 1;
   int unit_bytes = 0;
+  bool has_aligned_blocks = false;  // The source is rows of f32 that no unit straddles.
 };
 
 struct Position {
@@ -71,6 +72,25 @@ OUTBOARD_DEVICE void copy_unit(const MoveArguments& args, std::byte* to, Positio
   }
 }
 
+// In registers from end to end, where a thread would otherwise wait for each value and code in
+// turn.
+template <typename Format>
+OUTBOARD_DEVICE void encode_aligned_block(std::byte* to, const std::byte* from) {
+  float values[Format::kElements];
+#pragma unroll
+  for (int i = 0; i < Format::kElements; i += 4) {
+    const auto four = load<float4>(from + i * sizeof(float));
+    values[i] = four.x;
+    values[i + 1] = four.y;
+    values[i + 2] = four.z;
+    values[i + 3] = four.w;
+  }
+  alignas(4) uint8_t block[Format::kBytes] = {};
+  Format::encode(values, block);
+#pragma unroll
+  for (int i = 0; i < Format::kBytes; ++i) store(to + i, block[i]);
+}
+
 template <bool kEncodes>
 __global__ void __launch_bounds__(kThreads)
     move(OUTBOARD_ARGUMENTS MoveArguments args, Context context) {
@@ -82,6 +102,12 @@ __global__ void __launch_bounds__(kThreads)
     std::byte* address = to.row + to.column / args.unit_elements * args.to.strides[0];
     Position from = locate(args, true, element, context);
     if constexpr (kEncodes) {
+      const auto encode_quickly = [&]<typename Format>(Format) OUTBOARD_INLINED {
+        encode_aligned_block<Format>(address, from.row + from.column * sizeof(float));
+      };
+      if (args.has_aligned_blocks &&
+          visit_format(FormatList<Q8_0, Q4_0>{}, args.to.type, encode_quickly))
+        continue;
       float values[32];
 #pragma unroll 1
       for (int i = 0; i < args.unit_elements; ++i, ++from.column) {
@@ -120,6 +146,9 @@ void add_move(Launches& launches, const char* name, MoveArguments args) {
   args.units =
       (args.indexed == Indexed::source ? args.to : args.from).elements() / args.unit_elements;
   const bool encodes = is_quantised(args.to.type) && args.from.type != args.to.type;
+  args.has_aligned_blocks = args.indexed != Indexed::source && !args.from_work &&
+                            has_float4_rows(args.from) &&
+                            args.from.columns() % args.unit_elements == 0;
   launches.add(name, encodes ? move<true> : move<false>,
                strided_geometry(args.units, kThreads, kThreads), args);
 }
