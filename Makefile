@@ -39,6 +39,7 @@ test-build:
 	cmake --build --preset test
 
 test: test-build
+	@scripts/get_hosts.sh
 	@scripts/get_models.sh
 	@scripts/install_packages.sh browser || echo "Without Chromium, the status page's tests skip"
 	$(CTEST) --preset test --output-junit $(word 1,$(REPORTS))

@@ -6,10 +6,9 @@ source "$(dirname "$0")/common.sh"
 
 declare -A packages=(
   [build]="g++ cmake ninja-build libfmt-dev libspdlog-dev libasio-dev libflatbuffers-dev
-           flatbuffers-compiler libcli11-dev nlohmann-json3-dev libhwy-dev
-           libssl-dev"
+           flatbuffers-compiler libcli11-dev nlohmann-json3-dev libhwy-dev libssl-dev"
   [python]="python3 python3-venv ca-certificates"
-  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev iproute2"
+  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev iproute2 flite"
   [browser]="chromium"
   [lint]="clang-format-19 clang-tidy-19 git"
   [fuzz]="clang-19 libclang-rt-19-dev"

@@ -18,7 +18,7 @@ void protect_inputs(Graph& graph, Node& node) {
     ValueId& input = node.inputs[index];
     if (input == kNoValue || !overlaps(graph.values[input], graph.output(node))) continue;
     const bool same_view = graph.values[input] == graph.output(node);
-    if (same_view && info.in_place && index < info.required_inputs) continue;
+    if (same_view && info.in_place() && index < info.required_inputs) continue;
     const Layout layout = graph.values[input].layout;
     Node copy{.op = Op::copy, .output = graph.add_temporary(layout.type, layout.shape)};
     copy.inputs[0] = std::exchange(input, copy.output);
@@ -52,7 +52,8 @@ std::vector<BoundStep> bind_steps(const Plan& plan, std::byte* scratch,
   };
   const auto call = [&](const StepNode& member) {
     const Node& node = plan.graph.nodes[member.index];
-    Call bound{node.op, node.parameters, {}, tensor(node.output), member.chained_input};
+    Call bound{node.op,    node.parameters, {}, tensor(node.output), member.chained_input,
+               member.role};
     for (int i = 0; i < kMaxInputs; ++i) bound.inputs[i] = tensor(node.inputs[i]);
     return bound;
   };

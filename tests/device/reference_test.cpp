@@ -95,7 +95,15 @@ TEST_F(Reference, EvaluatesEveryFunction) {
                                                         {0.25F, 1},
                                                         {0.707107F},
                                                         {0.479426F, -0.841471F},
-                                                        {0.877583F, 0.540302F}}};
+                                                        {0.877583F, 0.540302F},
+                                                        {0.648721F, -0.632121F},
+                                                        {0.974077F, 0.313262F},
+                                                        {0.583333F, 0.333333F},
+                                                        {0.291667F, -0.333333F},
+                                                        {0, -1},
+                                                        {1, -1},
+                                                        {1, -1},
+                                                        {0, -1}}};
   for (uint32_t i = 0; i < kFunctionCount; ++i) {
     const ValueId x = given(dims(std::ssize(expected[i])), {0.5F, -1});
     EXPECT_THAT(run(Op::unary, {x}, with(static_cast<Function>(i))), near(expected[i])) << i;
@@ -107,6 +115,24 @@ TEST_F(Reference, EvaluatesEveryFunction) {
 TEST_F(Reference, Normalises) {
   EXPECT_THAT(run(Op::rms_norm, {given({1, -7})}, with_epsilon(75)), near({0.1F, -0.7F}));
   EXPECT_THAT(run(Op::layer_norm, {given({1, 7})}, with_epsilon(16)), near({-0.6F, 0.6F}));
+}
+
+// The plugin's tests hold the other rearrangements, windows and recurrences to ggml's.
+TEST_F(Reference, CropsAndFindsExtremes) {
+  EXPECT_THAT(run(Op::pad, {given({1, 2, 3})}, Parameters::of(PadParameters{{{{-1, 2}}}})),
+              near({2, 3, 0, 0}));
+  const auto extreme = [&](Reduction reduction) {
+    return run(Op::reduce, {given({2, NAN, -5, 2})}, Parameters::of(ReduceParameters{reduction}));
+  };
+  EXPECT_THAT(extreme(Reduction::maximum), near({2}));
+  EXPECT_THAT(extreme(Reduction::minimum), near({-5}));
+}
+
+TEST_F(Reference, SortsStablyWithNanLast) {
+  const ValueId x = given({2, NAN, -5, 2, 7});
+  const ValueId columns = scene.apply(
+      Op::argsort, {x}, Parameters::of(SortParameters{Order::descending, 5}), Type::i32);
+  EXPECT_THAT(run(Op::copy, {columns}), near({4, 0, 3, 2, 1}));
 }
 
 TEST_F(Reference, ScalesMasksAndCapsScores) {

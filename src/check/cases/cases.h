@@ -29,7 +29,11 @@ void add_elementwise_cases(Cases& cases);
 void add_rowwise_cases(Cases& cases);
 void add_matmul_cases(Cases& cases);
 void add_attention_cases(Cases& cases);
+void add_expert_cases(Cases& cases);
 void add_layer_cases(Cases& cases);
+void add_grid_cases(Cases& cases);
+void add_scan_cases(Cases& cases);
+void add_recurrence_cases(Cases& cases);
 
 inline constexpr std::array kFloatTypes = {Type::f32, Type::f16, Type::bf16};
 std::vector<Type> real_types();
@@ -51,6 +55,7 @@ enum class Mask : uint8_t {
   sparse,     ///< Scattered cells and long runs are masked, and the rest biased.
   dead_rows,  ///< Sparse, and every third token sees nothing.
   distance,   ///< Causal, and falling with the distance: ALiBi's.
+  window,     ///< Causal, and only the last 100 cells.
 };
 
 std::string_view name_of(Mask mask);

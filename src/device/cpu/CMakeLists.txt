@@ -1,11 +1,13 @@
 outboard_layer(cpu
   SOURCES
-    cpu_device.cpp cpu_program.cpp header_fields.cpp host.cpp packing.cpp patterns.cpp
+    cpu_device.cpp cpu_program.cpp expansion.cpp header_fields.cpp host.cpp packing.cpp
+    patterns.cpp
     kernels/elementwise.cpp kernels/move.cpp kernels/packed_matmul.cpp kernels/plain_matmul.cpp
     kernels/prompt_attention.cpp kernels/row_access.cpp kernels/rowwise.cpp
     kernels/token_attention.cpp
+    kernels/expert_matmul.cpp kernels/formulas.cpp kernels/recurrence.cpp kernels/scans.cpp
     reference/attention.cpp reference/elementwise.cpp reference/matmul.cpp reference/move.cpp
-    reference/reference.cpp reference/rowwise.cpp
+    reference/recurrence.cpp reference/reference.cpp reference/rowwise.cpp reference/windows.cpp
     simd/routines.cpp
   USES outboard_plan)
 

@@ -30,29 +30,32 @@ bool is_prompt(const Machine& machine, const Call& attention) {
 std::unique_ptr<Kernel> make_fast_kernel(const Machine& machine, const BoundStep& step) {
   if (machine.simd == nullptr) return nullptr;
   const Call& call = step.branches[0][0];
+  if (op_info(call.op).elementwise()) return make_elementwise(machine, call);
   switch (call.op) {
     case Op::copy: return make_copy(machine, call);
     case Op::get_rows:
     case Op::set_rows: return make_indexed_rows(machine, call);
-    case Op::add:
-    case Op::subtract:
-    case Op::multiply:
-    case Op::divide:
-    case Op::scale:
-    case Op::clamp:
-    case Op::unary:
-    case Op::gated: return make_elementwise(machine, call);
     case Op::rms_norm:
-    case Op::layer_norm: return make_norm(machine, call);
+    case Op::layer_norm:
+    case Op::l2_norm: return make_norm(machine, call);
     case Op::softmax: return make_softmax(machine, call);
     case Op::rope: return make_rope(machine, call);
     case Op::matmul:
       return call.inputs[0].packed ? make_packed_matmul(machine, step)
                                    : make_plain_matmul(machine, call);
+    case Op::matmul_experts: return make_expert_matmul(machine, call);
     case Op::attention:
       return is_prompt(machine, call) ? make_prompt_attention(machine, call)
                                       : make_token_attention(machine, call);
-    default: return nullptr;
+    case Op::reduce:
+    case Op::running_sum:
+    case Op::argsort: return make_scan(machine, call);
+    case Op::solve_triangular: return make_triangular_solver(machine, call);
+    case Op::linear_attention:
+    case Op::wkv7:
+    case Op::delta_rule:
+    case Op::selective_scan: return make_recurrence(machine, call);
+    default: return make_formula(machine, call);
   }
 }
 

@@ -31,6 +31,14 @@ double apply(Function function, double x) {
     case Function::sqrt: return std::sqrt(x);
     case Function::sin: return std::sin(x);
     case Function::cos: return std::cos(x);
+    case Function::expm1: return std::expm1(x);
+    case Function::softplus: return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x)));
+    case Function::hard_sigmoid: return std::clamp((x + 3) / 6, 0.0, 1.0);
+    case Function::hard_swish: return x * std::clamp((x + 3) / 6, 0.0, 1.0);
+    case Function::floor: return std::floor(x);
+    case Function::ceil: return std::ceil(x);
+    case Function::round: return std::round(x);
+    case Function::trunc: return std::trunc(x);
   }
   return x;
 }
@@ -41,6 +49,13 @@ double apply(const Call& call, double x, double y) {
     case Op::subtract: return x - y;
     case Op::multiply: return x * y;
     case Op::divide: return x / y;
+    case Op::maximum: return std::fmax(x, y);
+    case Op::minimum: return std::fmin(x, y);
+    case Op::gated_clamped: {
+      const auto [sharpness, limit, bias] = call.parameters.as<ClampedGateParameters>();
+      const double gate = std::fmin(x, limit);
+      return gate * sigmoid(sharpness * gate) * (std::fmax(std::fmin(y, limit), -limit) + bias);
+    }
     case Op::scale: {
       const auto scale = call.parameters.as<ScaleParameters>();
       return x * scale.factor + scale.bias;

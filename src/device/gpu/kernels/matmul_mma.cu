@@ -11,14 +11,14 @@ constexpr int kMaxTokens = kSmallSharedMemory ? 64 : 128;
 
 // These have a loop of their own, in which decoding overlaps the products: a fifth quicker on an
 // H100. The others share one that chooses at each step, and add little to the time to compile.
-using CommonFormats =
+using OwnLoopFormats =
     std::conditional_t<kAmdLimits, FormatList<>, FormatList<Q4_K, Q6_K, Q8_0, Q5_K, Q4_0>>;
 struct AnyFormat {};
 
 OUTBOARD_DEVICE void decode_step(Type type, const std::byte* run, int step,
                                  uint32_t (&operands)[kMmasPerStep][4]) {
   visit_packed(type, [&]<typename Format>(Format) OUTBOARD_INLINED {
-    const StepWeights<Format> weights(run, step);
+    const StepWeights<Format> weights(type, run, step);
 #pragma unroll
     for (int i = 0; i < kMmasPerStep; ++i) weights.decode(i, operands[i]);
   });
@@ -27,10 +27,7 @@ OUTBOARD_DEVICE void decode_step(Type type, const std::byte* run, int step,
 template <typename Format>
 OUTBOARD_DEVICE void fetch_weights(std::byte* to, const std::byte* run, int bytes) {
   if constexpr (std::is_same_v<Format, AnyFormat>) {
-#pragma unroll
-    for (int first = 0; first < PackedTile<HalfFormat>::kHalfBytes; first += kTeamWidth * 16) {
-      if (const int at = first + team_lane() * 16; at < bytes) copy_async(to + at, run + at);
-    }
+    copy_together<PackedTile<BrainHalfFormat>::kHalfBytes, kTeamWidth>(to, run, team_lane(), bytes);
   } else {
     copy_together<PackedTile<Format>::kHalfBytes, kTeamWidth>(to, run, team_lane());
   }
@@ -41,6 +38,7 @@ OUTBOARD_DEVICE void multiply(const TiledProduct& product, const TeamWork& work,
                               float (&sums)[kTokens / 8][4], const Context& context) {
   constexpr int kActivationBytes = kTokens * kTokenStepBytes;
   const StripSource source(product, work);
+  const Type type = product.segments[work.segment].type;
   const int stage_bytes = product.stage_bytes(kTokens);
   std::byte* activations = dynamic_shared_memory();
   std::byte* weights = activations + kActivationBytes + team_index() * product.slot_bytes;
@@ -54,10 +52,9 @@ OUTBOARD_DEVICE void multiply(const TiledProduct& product, const TeamWork& work,
     if (step + ahead < work.end_step) {
       fetch_weights<Format>(weights + vacant * stage_bytes, source.at(step + ahead),
                             source.half_bytes);
-      copy_together<kActivationBytes, kThreads>(
-          activations + vacant * stage_bytes,
-          staged_step<kTokens>(product, work, step + ahead, context),
-          static_cast<int>(threadIdx.x));
+      copy_together<kActivationBytes, kThreads>(activations + vacant * stage_bytes,
+                                                staged_step(product, work, step + ahead, context),
+                                                static_cast<int>(threadIdx.x));
     }
     commit_copies();
     vacant = vacant == ahead ? 0 : vacant + 1;
@@ -69,11 +66,11 @@ OUTBOARD_DEVICE void multiply(const TiledProduct& product, const TeamWork& work,
     const std::byte* run = weights + vacant * stage_bytes;
     if constexpr (std::is_same_v<Format, AnyFormat>) {
       uint32_t operands[kMmasPerStep][4];
-      decode_step(product.segments[work.segment].type, run, step, operands);
+      decode_step(type, run, step, operands);
       mma(sums, operands, staged_matrices(activations + vacant * stage_bytes));
     } else {
-      multiply_step<kTokens>(StepWeights<Format>(run, step), activations + vacant * stage_bytes,
-                             sums);
+      multiply_step<kTokens>(StepWeights<Format>(type, run, step),
+                             activations + vacant * stage_bytes, sums);
     }
   }
 }
@@ -83,12 +80,14 @@ __global__ void OUTBOARD_BOUNDS(kThreads, kTokens <= 64 ? 2 : 1)
     mma_product(OUTBOARD_ARGUMENTS TiledProduct passed, Context context) {
   const TiledProduct& product = in_place(passed);
   begin_kernel(context);
-  const TeamWork work = team_work(product, static_cast<int>(blockIdx.x), team_index());
+  const TeamWork work =
+      team_work<kTokens>(product, static_cast<int>(blockIdx.x), team_index(), context);
+  if (work.tokens == 0) return;
   float sums[kTokens / 8][4] = {};
   const auto multiply_as = [&]<typename Format>(Format) OUTBOARD_INLINED {
     multiply<kTokens, Format>(product, work, sums, context);
   };
-  if (!visit_format(CommonFormats{}, product.segments[work.segment].type, multiply_as))
+  if (!visit_format(OwnLoopFormats{}, product.segments[work.segment].type, multiply_as))
     multiply_as(AnyFormat{});
   store_sums<kTokens>(product, work, sums, context);
 }

@@ -7,6 +7,7 @@ namespace outboard::gpu {
 namespace {
 
 constexpr int kThreads = 256;
+constexpr int kWideBytes = 16;
 
 enum class Indexed : uint8_t { neither, source, destination };
 
@@ -20,6 +21,7 @@ struct MoveArguments {
   int64_t units = 0;
   int unit_elements = 1;
   int unit_bytes = 0;
+  bool has_aligned_blocks = false;  // The source is rows of f32 that no unit straddles.
 };
 
 struct Position {
@@ -59,13 +61,34 @@ OUTBOARD_DEVICE void copy_unit(const MoveArguments& args, std::byte* to, Positio
   const std::byte* unit = from.row == nullptr
                               ? nullptr
                               : from.row + from.column / args.unit_elements * args.from.strides[0];
-  if (args.unit_bytes == 1) {
-    copy_words<uint8_t>(to, unit, 1);
+  if (args.unit_bytes % 2 == 1) {
+    copy_words<uint8_t>(to, unit, args.unit_bytes);
+  } else if (args.unit_bytes == kWideBytes) {
+    store(to, unit != nullptr ? load<uint4>(unit) : uint4{});
   } else if (args.unit_bytes == 4) {
     copy_words<uint32_t>(to, unit, 4);
   } else {
     copy_words<uint16_t>(to, unit, args.unit_bytes);
   }
+}
+
+// In registers from end to end, where a thread would otherwise wait for each value and code in
+// turn.
+template <typename Format>
+OUTBOARD_DEVICE void encode_aligned_block(std::byte* to, const std::byte* from) {
+  float values[Format::kElements];
+#pragma unroll
+  for (int i = 0; i < Format::kElements; i += 4) {
+    const auto four = load<float4>(from + i * sizeof(float));
+    values[i] = four.x;
+    values[i + 1] = four.y;
+    values[i + 2] = four.z;
+    values[i + 3] = four.w;
+  }
+  alignas(4) uint8_t block[Format::kBytes] = {};
+  Format::encode(values, block);
+#pragma unroll
+  for (int i = 0; i < Format::kBytes; ++i) store(to + i, block[i]);
 }
 
 template <bool kEncodes>
@@ -79,15 +102,21 @@ __global__ void __launch_bounds__(kThreads)
     std::byte* address = to.row + to.column / args.unit_elements * args.to.strides[0];
     Position from = locate(args, true, element, context);
     if constexpr (kEncodes) {
+      const auto encode_quickly = [&]<typename Format>(Format) OUTBOARD_INLINED {
+        encode_aligned_block<Format>(address, from.row + from.column * sizeof(float));
+      };
+      if (args.has_aligned_blocks &&
+          visit_format(FormatList<Q8_0, Q4_0>{}, args.to.type, encode_quickly))
+        continue;
       float values[32];
 #pragma unroll 1
-      for (int i = 0; i < 32; ++i, ++from.column) {
+      for (int i = 0; i < args.unit_elements; ++i, ++from.column) {
         if (from.column == args.from.columns()) from = locate(args, true, element + i, context);
         values[i] = read_any(args.from, from);
       }
       visit_format(BlockFormats{}, args.to.type, [&]<typename Format>(Format) {
         if constexpr (Encodable<Format>) {
-          static_assert(Format::kElements == 32);
+          static_assert(Format::kElements <= 32);
           Format::encode(values, reinterpret_cast<uint8_t*>(address));
         }
       });
@@ -105,18 +134,23 @@ void add_move(Launches& launches, const char* name, MoveArguments args) {
   const TypeInfo& unit = type_info(args.to.type);
   args.unit_elements = unit.block_elements;
   args.unit_bytes = unit.block_bytes;
+  const auto is_wide = [&](const Tensor& tensor) {
+    return tensor.type == args.to.type && !is_quantised(tensor.type) &&
+           tensor.row_bytes() % kWideBytes == 0 && tensor.has_aligned_rows(kWideBytes);
+  };
+  if (is_wide(args.from) && is_wide(args.to)) {
+    args.unit_elements = kWideBytes / unit.block_bytes;
+    args.unit_bytes = kWideBytes;
+    args.from.strides[0] = args.to.strides[0] = kWideBytes;
+  }
   args.units =
-      (args.indexed == Indexed::source ? args.to : args.from).elements() / unit.block_elements;
+      (args.indexed == Indexed::source ? args.to : args.from).elements() / args.unit_elements;
   const bool encodes = is_quantised(args.to.type) && args.from.type != args.to.type;
+  args.has_aligned_blocks = args.indexed != Indexed::source && !args.from_work &&
+                            has_float4_rows(args.from) &&
+                            args.from.columns() % args.unit_elements == 0;
   launches.add(name, encodes ? move<true> : move<false>,
                strided_geometry(args.units, kThreads, kThreads), args);
-}
-
-__global__ void __launch_bounds__(kThreads) zeros(OUTBOARD_ARGUMENTS Tensor to, Context context) {
-  begin_kernel(context);
-  for (int64_t element = grid_thread(); element < to.elements(); element += grid_threads()) {
-    write(to, to.row(element / to.columns()), static_cast<int>(element % to.columns()), 0);
-  }
 }
 
 constexpr int kBlocksPerWrite = 8;
@@ -151,10 +185,6 @@ void add_copy(Launches& launches, const Tensor& from, const Tensor& to) {
 void add_copy_from_work(Launches& launches, uint64_t work_offset, const Layout& from,
                         const Tensor& to) {
   add_move(launches, "copy", {Tensor{from}, to, {}, Indexed::neither, true, work_offset});
-}
-
-void add_zeros(Launches& launches, const Tensor& to) {
-  launches.add("zeros", zeros, strided_geometry(to.elements(), kThreads, kThreads), to);
 }
 
 void add_get_rows(Launches& launches, const Tensor& table, const Tensor& ids, const Tensor& rows) {

@@ -6,28 +6,13 @@ namespace outboard::gpu {
 namespace {
 
 bool is_link(const Candidate& candidate) {
-  switch (candidate.node.op) {
-    case Op::add:
-    case Op::subtract:
-    case Op::multiply:
-    case Op::divide:
-    case Op::scale:
-    case Op::clamp:
-    case Op::unary:
-    case Op::gated: return candidate.chain().empty() || keeps_shape(candidate);
-    default: return false;
-  }
+  return op_info(candidate.node.op).elementwise() &&
+         (candidate.chain().empty() || keeps_shape(candidate));
 }
 
 ElementwiseChain::Instruction instruction_of(const Call& call) {
-  // Scales and clamps both have two floats for parameters.
-  const auto constants = call.parameters.as<std::array<float, 2>>();
-  return {call.op,
-          call.chained_input == 1,
-          call.parameters.as<FunctionParameters>().function,
-          constants[0],
-          constants[1],
-          call.other_input()};
+  return {call.op, call.chained_input == 1, call.parameters.as<FunctionParameters>().function,
+          call.parameters.as<std::array<float, 3>>(), call.other_input()};
 }
 
 }  // namespace

@@ -1,7 +1,11 @@
 #include "device/gpu/lowering/lowering.h"
 
+#include "base/error.h"
 #include "device/gpu/kernels/attention.h"
+#include "device/gpu/kernels/formulas.h"
 #include "device/gpu/kernels/move.h"
+#include "device/gpu/kernels/recurrence.h"
+#include "device/gpu/kernels/scans.h"
 #include "device/gpu/lowering/families.h"
 
 namespace outboard::gpu {
@@ -13,48 +17,65 @@ Scoring scoring_of(const Call& call, int mask_index) {
 }
 
 void lower_attention(const Call& call, Launches& launches) {
-  const Attention attention{call.inputs[0], call.inputs[1], call.inputs[2], call.output,
-                            scoring_of(call, 3)};
-  if (suits_flash_attention(attention)) {
-    add_flash_attention(launches, attention);
-  } else {
-    add_plain_attention(launches, attention);
-  }
+  add_attention(launches,
+                {call.inputs[0], call.inputs[1], call.inputs[2], call.output, scoring_of(call, 3)});
 }
 
-void lower_pad(const Call& call, Launches& launches) {
-  const auto margins = call.parameters.as<PadParameters>().axes;
-  Tensor inside = call.output;
-  inside.shape = call.inputs[0].shape;
-  for (int axis = 0; axis < kRank; ++axis)
-    inside.data += margins.at(axis).before * inside.strides.at(axis);
-  add_zeros(launches, call.output);
-  add_copy(launches, call.inputs[0], inside);
+// Between like shapes, a copy of single elements is a pad without margins, whose kernel is made
+// for any strides.
+void lower_copy(Call call, Launches& launches) {
+  const Tensor& from = call.inputs[0];
+  Tensor& to = call.output;
+  const bool pads =
+      from.type == to.type ? !is_quantised(to.type) : is_float(from.type) && is_float(to.type);
+  const bool whole_rows =
+      from.type == to.type && from.has_aligned_rows(16) && to.has_aligned_rows(16);
+  if (!pads || whole_rows || (from.shape != to.shape && !to.is_dense())) {
+    add_copy(launches, from, to);
+    return;
+  }
+  if (from.shape != to.shape) to = {Layout::dense(to.type, from.shape), to.data};
+  call.op = Op::pad;
+  add_formula(launches, call);
 }
 
 void lower_lone(const BoundStep& step, Launches& launches) {
   const Call& call = step.branches[0][0];
+  if (op_info(call.op).elementwise()) return lower_elementwise(step, launches);
+  const Tensor& x = call.inputs[0];
   switch (call.op) {
-    case Op::copy: add_copy(launches, call.inputs[0], call.output); break;
+    case Op::copy: lower_copy(call, launches); break;
     case Op::get_rows: add_get_rows(launches, call.inputs[0], call.inputs[1], call.output); break;
     case Op::set_rows: add_set_rows(launches, call.inputs[0], call.inputs[1], call.output); break;
-    case Op::pad: lower_pad(call, launches); break;
-    case Op::add:
-    case Op::subtract:
-    case Op::multiply:
-    case Op::divide:
-    case Op::scale:
-    case Op::clamp:
-    case Op::unary:
-    case Op::gated: lower_elementwise(step, launches); break;
     case Op::rms_norm:
     case Op::layer_norm: lower_norm(step, launches); break;
     case Op::softmax:
       add_softmax(launches, {call.inputs[0], call.output, scoring_of(call, 1)});
       break;
     case Op::rope: lower_heads(step, launches); break;
-    case Op::matmul: lower_lone_product(step, launches); break;
+    case Op::matmul:
+    case Op::matmul_experts: lower_lone_product(step, launches); break;
     case Op::attention: lower_attention(call, launches); break;
+    case Op::l2_norm:
+      add_l2_norm(launches, x, call.output, call.parameters.as<NormParameters>().epsilon);
+      break;
+    case Op::reduce:
+      add_reduction(launches, x, call.output, call.parameters.as<ReduceParameters>().reduction);
+      break;
+    case Op::running_sum: add_running_sum(launches, x, call.output); break;
+    case Op::argsort:
+      add_argsort(launches, x, call.output, call.parameters.as<SortParameters>().order);
+      break;
+    case Op::solve_triangular:
+      add_triangular_solve(launches, x, call.inputs[1], call.output);
+      break;
+    case Op::linear_attention:
+    case Op::wkv7:
+    case Op::delta_rule:
+    case Op::selective_scan: add_recurrence(launches, call); break;
+    default:
+      if (!add_formula(launches, call))
+        fail(ErrorCode::unsupported, "no GPU kernel for {}", op_info(call.op).name);
   }
 }
 
@@ -65,14 +86,17 @@ void lower_fused(const BoundStep& step, Launches& launches) {
     case Family::norm: lower_norm(step, launches); break;
     case Family::heads: lower_heads(step, launches); break;
     case Family::elementwise: lower_elementwise(step, launches); break;
+    case Family::routing: lower_routing(step, launches); break;
+    case Family::mixture: lower_mixture(step, launches); break;
   }
 }
 
 }  // namespace
 
 std::span<const Pattern> fusion_patterns() {
-  static const std::array patterns = {matvec_pattern(), matmul_pattern(), norm_pattern(),
-                                      heads_pattern(), elementwise_pattern()};
+  static const std::array patterns = {matvec_pattern(), matmul_pattern(),      norm_pattern(),
+                                      heads_pattern(),  elementwise_pattern(), routing_pattern(),
+                                      mixture_pattern()};
   return patterns;
 }
 
