@@ -17,9 +17,6 @@ class Session {
   struct Absence {
     bool has_run = false;
     wire::Clock::time_point since;
-
-    /// The lesser is the lesser loss.
-    auto operator<=>(const Absence&) const = default;
   };
 
   /// `options` must outlive it.

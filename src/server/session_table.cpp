@@ -1,6 +1,7 @@
 #include "server/session_table.h"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "base/log.h"
@@ -71,17 +72,29 @@ std::shared_ptr<Session> SessionTable::open(const Key& key, const Caller& caller
 // Only a newcomer displaces absent clients, and a client that comes back is never refused.
 void SessionTable::make_room() {
   std::vector<std::pair<Session::Absence, Session*>> absent;
+  std::map<std::string_view, int> of_account;
   for (const auto& [key, session] : sessions_) {
-    if (const auto absence = session->absence()) absent.emplace_back(*absence, session.get());
+    if (const auto absence = session->absence()) {
+      absent.emplace_back(*absence, session.get());
+      ++of_account[key.first];
+    }
   }
   if (sessions_.size() - absent.size() >= options_.max_clients) {
     fail(ErrorCode::link_failure, "all of the server's {} connections are in use",
          options_.max_clients);
   }
-  std::ranges::sort(absent);
-  for (size_t i = 0; i + options_.max_absent < absent.size(); ++i) {
-    absent[i].second->drop(
+  // The account with the most pays, so that one token's churn cannot push out another's client.
+  const auto loss = [&](const auto& entry) {
+    const auto& [absence, session] = entry;
+    return std::tuple(absence.has_run, -of_account[session->caller().viewer.account],
+                      absence.since);
+  };
+  while (absent.size() > options_.max_absent) {
+    const auto least = std::ranges::min_element(absent, {}, loss);
+    least->second->drop(
         fmt::format("it was absent, and the server keeps at most {} such", options_.max_absent));
+    --of_account[least->second->caller().viewer.account];
+    absent.erase(least);
   }
 }
 

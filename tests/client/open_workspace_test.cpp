@@ -27,6 +27,18 @@ TEST(OpenLocalWorkspace, AMissingGpuIsAnError) {
   EXPECT_TRUE(fails_with(ErrorCode::device_failure, {"gpu:99"}, [] { open_workspace("gpu:99"); }));
 }
 
+TEST(LinkOptions, TakeSecondsFromTheEnvironment) {
+  constexpr const char* kVariable = "OUTBOARD_RECONNECT_WINDOW";
+  for (const char* text : {"soon", "-1", "5s", "nan", "1e99"}) {
+    setenv(kVariable, text, 1);
+    EXPECT_TRUE(
+        fails_with(ErrorCode::invalid_argument, {kVariable, text}, link_options_from_environment));
+  }
+  setenv(kVariable, "1.5", 1);
+  EXPECT_EQ(link_options_from_environment().reconnect_window.count(), 1500);
+  unsetenv(kVariable);
+}
+
 TEST(DeviceList, SplitsAtCommas) {
   EXPECT_EQ(split_device_list("gpu:0, [::1]:9000 ,cpu"), (Names{"gpu:0", "[::1]:9000", "cpu"}));
   EXPECT_EQ(split_device_list(" "), Names{"auto"});

@@ -1,4 +1,6 @@
 // Whatever the network does, a client gets the bits of an unbroken run, and nothing runs twice.
+#include <cstdlib>
+#include <cstring>
 #include <future>
 #include <thread>
 
@@ -11,6 +13,9 @@ namespace {
 using namespace std::chrono_literals;
 using Break = Fate::Break;
 using Results = std::deque<Bytes>;
+
+// Thousands of cuts would each be logged.
+[[maybe_unused]] const int kQuiet = setenv("OUTBOARD_LOG", "error", /*overwrite=*/0);
 
 /// Has each kind of reply, and a read whose memory changes before it is acknowledged.
 Results short_conversation(Workspace& workspace) {
@@ -67,10 +72,6 @@ Results long_conversation(Workspace& workspace, uint64_t seed, LogitPrecision pr
 
 class Resumption : public Loopback {
  protected:
-  // Thousands of cuts would each be logged.
-  void SetUp() override { testing::internal::CaptureStderr(); }
-  void TearDown() override { testing::internal::GetCapturedStderr(); }
-
   /// Plays the short conversation, with these fates for its first connections.
   testing::AssertionResult survives(const std::vector<Fate>& fates) {
     SimulatedNetwork network(address());

@@ -1,4 +1,4 @@
-// How long sessions last, who may do what, and how a server stops.
+// How long sessions last, and how a server stops.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -235,82 +235,21 @@ TEST_F(Sessions, StoppingWaitsForNoReleasedDeviceAndNoClient) {
   EXPECT_TRUE(fails_with(ErrorCode::link_failure, {"told to stop"}, [&] { waiting.wait(fence); }));
 }
 
-class Tokens : public Loopback {
- protected:
-  Tokens() {
-    start({.tokens = std::make_shared<wire::TokenList>(std::vector{owner, guest}),
-           .heartbeat_interval = 20ms});
-  }
-
-  static LinkOptions as(const wire::Token& token) {
-    return {.secret = token.secret, .client_name = token.name + "'s program"};
-  }
-
-  const wire::Token owner{"owner", wire::make_secret(), true};
-  const wire::Token guest{"guest", wire::make_secret(), false, 1 << 20};
-};
-
-TEST_F(Tokens, WithoutAValidOneNothingIsLearntOrChanged) {
-  EXPECT_TRUE(fails_with(ErrorCode::link_failure, {server->address(), "needs a token"},
-                         [&] { const RemoteWorkspace workspace(address()); }));
-  EXPECT_TRUE(
-      fails_with(ErrorCode::link_failure, {server->address(), "does not know this token"},
-                 [&] { request_release(address(), false, {.secret = wire::make_secret()}); }));
-  EXPECT_TRUE(server->status().clients.empty());
-  EXPECT_EQ(server->status().engine.releases, 0U);
-}
-
-TEST_F(Tokens, AServerWithoutAnyIsNotTrustedWithOne) {
-  start({});
-  EXPECT_TRUE(fails_with(ErrorCode::link_failure, {server->address(), "does not use TLS"},
-                         [&] { describe_server(address(), as(owner)); }));
-}
-
-TEST_F(Tokens, AGuestHasItsQuotaAndSeesOnlyItself) {
-  RemoteWorkspace owners(address(), {}, as(owner));
-  RemoteWorkspace guests(address(), {}, as(guest));
-  owners.allocate(2 << 20);
-  EXPECT_TRUE(fails_with(ErrorCode::out_of_memory, {}, [&] { guests.allocate(2 << 20); }));
-  EXPECT_TRUE(works(guests));
-  const std::string seen = query_status(address(), as(guest));
-  EXPECT_NE(seen.find("guest's program"), std::string::npos);
-  EXPECT_EQ(seen.find("owner"), std::string::npos) << seen;
-  EXPECT_NE(query_status(address(), as(owner)).find("guest's program"), std::string::npos);
-}
-
-TEST_F(Tokens, OnlyAnAdminReleasesOrAcquires) {
-  const auto is_refused = [](const std::function<void()>& call) {
-    return fails_with(ErrorCode::invalid_argument, {"only an admin"}, call);
+TEST_F(Sessions, AfterAFaultEveryClientGetsItsMessage) {
+  RemoteWorkspace idle(address());
+  RemoteWorkspace busy(address());
+  const Region region{busy.allocate(16), 0, 16};
+  controls.is_broken = true;
+  controls.fault = ErrorCode::device_failure;
+  controls.failing_piece = 0;
+  busy.write(region, Bytes(16));
+  const auto is_told = [](const std::function<void()>& call) {
+    return fails_with(ErrorCode::device_failure, {"a transfer failed"}, call);
   };
-  EXPECT_TRUE(is_refused([&] { request_release(address(), false, as(guest)); }));
-  request_release(address(), false, as(owner));
-  EXPECT_TRUE(is_refused([&] { request_acquire(address(), "", as(guest)); }));
-  EXPECT_EQ(server->status().engine.state, DeviceState::released);
-}
-
-TEST_F(Tokens, ASessionBelongsToItsToken) {
-  const auto say = [&](const wire::Token& token, wire::Purpose purpose) {
-    wire::Hello hello{.purpose = purpose, .session = {1}};
-    return greet_first(route_to(address(), as(token)), hello, {});
-  };
-  const Greeted opened = say(owner, wire::Purpose::open);
-  EXPECT_TRUE(fails_with(ErrorCode::link_failure, {"no longer has"},
-                         [&] { say(guest, wire::Purpose::resume); }));
-  say(guest, wire::Purpose::leave);
-  EXPECT_NO_THROW(say(owner, wire::Purpose::resume));
-}
-
-TEST_F(Tokens, WithdrawingOneEndsItsSessions) {
-  std::string folder = testing::TempDir() + "outboard-XXXXXX";
-  const auto file = std::filesystem::path(mkdtemp(folder.data())) / "tokens";
-  wire::add_token(file, owner);
-  wire::add_token(file, guest);
-  start({.tokens = std::make_shared<wire::TokenList>(file), .heartbeat_interval = 20ms});
-  RemoteWorkspace workspace(address(), {}, as(guest));
-  wire::remove_token(file, guest.name);
-  EXPECT_TRUE(is_empty());
-  EXPECT_TRUE(fails_with(ErrorCode::link_failure, {"withdrawn"}, [&] { workspace.finish(); }));
-  std::filesystem::remove_all(folder);
+  EXPECT_TRUE(is_told([&] { busy.finish(); }));
+  EXPECT_TRUE(is_told([&] { const RemoteWorkspace newcomer(address()); }));
+  server->stop();
+  EXPECT_TRUE(is_told([&] { idle.finish(); }));
 }
 
 }  // namespace

@@ -113,6 +113,7 @@ class StagedDevice final : public Device {
   uint64_t free_bytes() const override { return inner_->free_bytes(); }
   Memory allocate(uint64_t bytes) override { return inner_->allocate(bytes); }
   std::unique_ptr<Stream> create_stream(Priority priority) override {
+    if (controls_.is_broken) fail(ErrorCode::device_failure, "the device is broken");
     return std::make_unique<StagedStream>(inner_->create_stream(priority), controls_);
   }
   std::span<const Pattern> patterns() const override { return inner_->patterns(); }

@@ -15,6 +15,7 @@ struct DeviceControls {
   /// A transfer throws `fault` in place of this piece, counted from 0.
   std::atomic<int> failing_piece{-1};
   std::atomic<ErrorCode> fault{ErrorCode::out_of_memory};
+  std::atomic<bool> is_broken{false};  ///< No further stream can be made.
 };
 
 /// The CPU, made to behave like a GPU: transfers go through staging memory in pieces of an awkward
