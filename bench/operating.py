@@ -27,6 +27,7 @@ import synth_gguf
 from processes import Command, MeasurementError, Process, ask_gpu, free_port, running
 from rig import Rig, Session, add_arguments, print_heading, print_row, read_floats, relative_error
 
+RATES = ("generate_tok_s", "prompt_tok_s")
 FIRST_TOKEN = {"prompt": 0, "generate": 0}
 
 
@@ -247,18 +248,27 @@ class Bench:
                 "10 s of silence", self._logits(client, steps, black_out_once), expected
             )
 
-    def _rates(self) -> Any:
-        with self._serve() as server, self._client(server) as client:
-            self._await_saving(server)
-            return client.run({"repeats": 5})
-
     def tls(self) -> None:
-        plain = self._rates()
-        os.environ["OUTBOARD_TOKEN"] = secrets.token_hex(32)
-        try:
-            secure = self._rates()
-        finally:
-            del os.environ["OUTBOARD_TOKEN"]
+        """The two take turns, since a machine's speed drifts by as much as TLS costs."""
+        with ExitStack() as stack:
+
+            def connect() -> Session:
+                server = stack.enter_context(self._serve())
+                client = stack.enter_context(self._client(server))
+                self._await_saving(server)
+                return client
+
+            clients = [connect()]
+            os.environ["OUTBOARD_TOKEN"] = secrets.token_hex(32)
+            try:
+                clients.append(connect())
+            finally:
+                del os.environ["OUTBOARD_TOKEN"]
+            rounds = [[client.run({"repeats": 1}) for client in clients] for _ in range(3)]
+        plain, secure = (
+            {kind: median(figures[side][kind] for figures in rounds) for kind in RATES}
+            for side in (0, 1)
+        )
         for kind in ("generate", "prompt"):
             rates = plain[f"{kind}_tok_s"], secure[f"{kind}_tok_s"]
             self._report(f"{kind}, plain and with TLS", "{:.0f} and {:.0f} tok/s".format(*rates))
