@@ -48,7 +48,13 @@ class TeamRows {
     for (int i = 0; i < kColumns / 4; ++i) {
       const int octet = first_column + i / 2 * 8;
       const std::byte* pair = query_rows_[i % 2] + (octet + team_lane() % 4 * 2) * sizeof(float);
-      raw.pairs[i] = octet < columns ? load<float2>(pair) : float2{};
+      if constexpr (kAmdLimits) {
+        // A branch around each load would have the compiler spill all that were loaded before.
+        const auto loaded = load<float2>(octet < columns ? pair : query_rows_[i % 2]);
+        raw.pairs[i] = {octet < columns ? loaded.x : 0, octet < columns ? loaded.y : 0};
+      } else {
+        raw.pairs[i] = octet < columns ? load<float2>(pair) : float2{};
+      }
     }
     return raw;
   }
