@@ -87,8 +87,9 @@ OUTBOARD_DEVICE void encode_aligned_block(std::byte* to, const std::byte* from) 
   }
   alignas(4) uint8_t block[Format::kBytes] = {};
   Format::encode(values, block);
+  // In pairs: asked for the scale's low byte alone, nvcc converts the f16's value to a byte.
 #pragma unroll
-  for (int i = 0; i < Format::kBytes; ++i) store(to + i, block[i]);
+  for (int i = 0; i < Format::kBytes; i += 2) store(to + i, load<uint16_t>(block + i));
 }
 
 template <bool kEncodes>
