@@ -136,6 +136,7 @@ TEST_F(Operations, WhatIsNotUnderstoodIsRefused) {
   std::array sections{8, 8, 8, 8};
   EXPECT_FALSE(supports(ggml_rope_multi(c, sample(c), ids(c, 16), nullptr, 64, sections.data(),
                                         GGML_ROPE_TYPE_MROPE | 64, 0, 1e4F, 1, 0, 1, 32, 1)));
+  EXPECT_FALSE(supports(ggml_sum(c, ggml_transpose(c, sample(c)))));
   EXPECT_FALSE(supports(ggml_set_1d(c, floats(8), floats(4), 5 * sizeof(float))));
 
   ggml_tensor* node = attention(c, 0, 0);

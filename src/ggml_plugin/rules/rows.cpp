@@ -38,6 +38,8 @@ void reduce_rows(Expansion& node) {
 void sum_all(Expansion& node) {
   const Parameters sum = Parameters::of(ReduceParameters{Reduction::sum});
   View x = node.source(0);
+  // Before 1.0.0 ggml's CPU ignores such gaps, so the hosts disagree on what the node means.
+  require(x.has_dense_rows(), "its rows have gaps");
   if (!x.is_dense()) x = node.compute(Op::reduce, {x}, sum);
   node.finish(Op::reduce, {x.reshaped({x.elements(), 1, 1, 1})}, sum);
 }
