@@ -162,6 +162,10 @@ class RoutedLayer {
     scene_.store(Op::copy, {factors_});
   }
 
+  ValueId mix(Type type, ValueId x, int64_t width) {
+    return add_slots(step(Op::multiply, {project(type, x, width), factors_}));
+  }
+
   void feed_forward(ValueId x, ValueId residual, Type type, Type down_type) {
     const int64_t width = scene_.layout(x).columns();
     const int64_t hidden = whole_blocks(down_type, 160);
@@ -171,7 +175,7 @@ class RoutedLayer {
     const ValueId gated = router_.biases ? step(Op::gated_clamped, {gate, up},
                                                 Parameters::of(ClampedGateParameters{1.702F, 2, 1}))
                                          : step(Op::gated, {gate, up}, with(Function::silu));
-    ValueId y = add_slots(step(Op::multiply, {project(down_type, gated, width), factors_}));
+    ValueId y = mix(down_type, gated, width);
     if (router_.shared_expert)
       y = step(Op::add, {y, step(Op::matmul, {scene_.matrix(type, width, width), x})});
     scene_.store(Op::add, {y, residual});
@@ -296,6 +300,15 @@ void add_expert_cases(Cases& cases) {
   for (const int64_t experts : {128, 520, 1024, 1030})
     add_routing_cases(cases, {"wide", experts, 10});
   add_routing_cases(cases, {"all", 40, 40});
+
+  // A kernel that starts early then finds dirty ids, since they lie in a buffer.
+  cases.push_back({"fused_experts", "mixed straight after routing", [](Scene& scene) {
+                     constexpr int kOrder = 2;
+                     RoutedLayer layer(scene, kRouters[0], 1, kOrder);
+                     layer.route(layer.logits_of(scene.input(Type::f32, dims(8192))));
+                     const ValueId x = scene.input(Type::f32, dims(512));
+                     scene.store(Op::copy, {layer.mix(Type::q4_k, x, 70)});
+                   }});
 
   const Router& with_biases = kRouters[2];
   add_routed_layer(cases, with_biases, 1, Type::f16, Type::f16);

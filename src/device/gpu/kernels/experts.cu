@@ -1,9 +1,12 @@
+#include <bit>
+
 #include "device/gpu/kernels/experts.cuh"
+#include "device/gpu/kernels/reduce.cuh"
 
 namespace outboard::gpu {
 namespace {
 
-constexpr int kSortThreads = 1024;
+constexpr int kSortThreads = 512;
 constexpr int kMixThreads = 256;
 constexpr int kPlaceMultiple = 8;
 
@@ -11,82 +14,112 @@ struct SortArguments {
   ExpertChoice choice;
   SortedRows sorted;
   int tile_rows;
+  int slot_bits;  // 2 to the power of so many neighbouring threads take one token's ids.
 };
 
-// Of this lane and those before it.
-OUTBOARD_DEVICE int sum_up_to_lane(int value) {
-#pragma unroll
-  for (int distance = 1; distance < kTeamWidth; distance *= 2) {
-    const int earlier = from_lane(value, max(team_lane() - distance, 0));
-    if (team_lane() >= distance) value += earlier;
-  }
-  return value;
-}
+// The rows of one expert. The first bin is for rows that have none.
+struct Bin {
+  int count;
+  int first_place;
+  int first_tile;
+};
 
-// One team turns each bin's count into its first place, and lists the tiles.
-OUTBOARD_DEVICE void lay_out_bins(const SortArguments& args, int* bins, ExpertTile* tiles) {
-  int places_before = 0;
-  int tiles_before = 0;
-  for (int bin = team_lane(); bin - team_lane() <= args.choice.experts; bin += kTeamWidth) {
-    const int count = bin <= args.choice.experts ? bins[bin] : 0;
-    const int own_places = round_up(count, kPlaceMultiple);
-    const int own_tiles = divide_up(count, args.tile_rows);
-    const int end_place = places_before + sum_up_to_lane(own_places);
-    const int end_tile = tiles_before + sum_up_to_lane(own_tiles);
-    if (count > 0) bins[bin] = end_place - own_places;
-    for (int i = 0; i < own_tiles; ++i) {
-      tiles[end_tile - own_tiles + i] = {bin + kNoExpert,
-                                         end_place - own_places + i * args.tile_rows,
-                                         min(count - i * args.tile_rows, args.tile_rows)};
-    }
-    places_before = from_lane(end_place, kTeamWidth - 1);
-    tiles_before = from_lane(end_tile, kTeamWidth - 1);
-  }
-  for (int i = tiles_before + team_lane(); i < args.sorted.tile_count; i += kTeamWidth)
-    tiles[i] = {};
-}
-
-// A counting sort in one block. The first bin is for rows without an expert.
-__global__ void __launch_bounds__(kSortThreads)
-    sort_rows(OUTBOARD_ARGUMENTS SortArguments args, Context context) {
+// Visits this thread's rows with the numbers of their bins.
+template <typename Visitor>
+OUTBOARD_DEVICE void for_each_row(const SortArguments& args, const Context& context,
+                                  const Visitor& visit) {
+  constexpr int kBatch = 4;  // Loads that are in flight together.
   const ExpertChoice& choice = args.choice;
-  auto* bins = reinterpret_cast<int*>(dynamic_shared_memory());
-  auto* places = reinterpret_cast<int*>(context.work + args.sorted.places_offset);
-  auto* rows = reinterpret_cast<int*>(context.work + args.sorted.rows_offset);
-  const int thread = static_cast<int>(threadIdx.x);
-  release_next_kernel();
-  for (int bin = thread; bin <= choice.experts; bin += kSortThreads) bins[bin] = 0;
+  const auto thread = static_cast<int>(threadIdx.x);
+  const auto used = static_cast<int>(choice.result[1]);
+  const auto tokens = static_cast<int>(choice.result[2]);
+  const int stride = kSortThreads >> args.slot_bits;
+#pragma unroll 1
+  for (int slot = thread & ((1 << args.slot_bits) - 1); slot < used; slot += kSortThreads) {
+#pragma unroll 1
+    for (int first = thread >> args.slot_bits; first < tokens; first += kBatch * stride) {
+      int ids[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i)
+        ids[i] = *id_address(choice.ids, slot, min(first + i * stride, tokens - 1));
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        const int token = first + i * stride;
+        if (token < tokens)
+          visit(token * used + slot, bounded(choice, ids[i], context) - kNoExpert);
+      }
+    }
+  }
+}
+
+// Counts the bins before this one too, so that no block waits for another.
+OUTBOARD_DEVICE Bin count_bin(const SortArguments& args, int own, const Context& context) {
+  auto* counts = reinterpret_cast<int*>(dynamic_shared_memory());
+  const auto thread = static_cast<int>(threadIdx.x);
+  for (int bin = thread; bin <= own; bin += kSortThreads) counts[bin] = 0;
   __syncthreads();
   await_inputs(context);
-
-  // A thread's loads are in flight together.
-  const auto for_each_row = [&](const auto& visit) {
-    constexpr int kBatch = 4;
-    for (int first = thread; first < choice.rows(); first += kBatch * kSortThreads) {
-      int experts[kBatch];
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        const int row = min(first + i * kSortThreads, choice.rows() - 1);
-        experts[i] = id_at(choice, split_row(choice.result, row));
-      }
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        const int row = first + i * kSortThreads;
-        if (row < choice.rows()) visit(row, bins[bounded(choice, experts[i], context) - kNoExpert]);
-      }
-    }
-  };
-  for_each_row([](int /*row*/, int& count) { atomicAdd(&count, 1); });
-  __syncthreads();
-  if (team_index() == 0)
-    lay_out_bins(args, bins,
-                 reinterpret_cast<ExpertTile*>(context.work + args.sorted.tiles_offset));
-  __syncthreads();
-  for_each_row([&](int row, int& next_place) {
-    const int place = atomicAdd(&next_place, 1);
-    places[row] = place;
-    rows[place] = row;
+  for_each_row(args, context, [&](int /*row*/, int bin) {
+    if (bin <= own) atomicAdd(&counts[bin], 1);
   });
+  __syncthreads();
+  Bin found{counts[own], 0, 0};
+#pragma unroll 1
+  for (int bin = team_lane(); bin < own; bin += kTeamWidth) {
+    found.first_place += round_up(counts[bin], kPlaceMultiple);
+    found.first_tile += divide_up(counts[bin], args.tile_rows);
+  }
+  return {found.count, reduce_lanes<kTeamWidth>(found.first_place, Sum{}),
+          reduce_lanes<kTeamWidth>(found.first_tile, Sum{})};
+}
+
+// Without ids every matrix has as many rows.
+OUTBOARD_DEVICE Bin even_bin(const SortArguments& args, int own, const Context& context) {
+  await_inputs(context);
+  if (own == 0) return {};
+  const int count = args.choice.rows() / args.choice.experts;
+  return {count, (own - 1) * round_up(count, kPlaceMultiple),
+          (own - 1) * divide_up(count, args.tile_rows)};
+}
+
+// A counting sort with a block for each bin.
+__global__ void __launch_bounds__(kSortThreads)
+    sort_rows(OUTBOARD_ARGUMENTS SortArguments args, Context context) {
+  __shared__ int placed;
+  const ExpertChoice& choice = args.choice;
+  const SortedRows& sorted = args.sorted;
+  const auto thread = static_cast<int>(threadIdx.x);
+  const auto own = static_cast<int>(blockIdx.x);
+  release_next_kernel();
+  if (thread == 0) placed = 0;
+  const Bin bin = choice.ids ? count_bin(args, own, context) : even_bin(args, own, context);
+
+  // The last bin also marks all that is left over.
+  const bool last = own == choice.experts;
+  auto* tiles = reinterpret_cast<ExpertTile*>(context.work + sorted.tiles_offset) + bin.first_tile;
+  auto* rows = reinterpret_cast<int*>(context.work + sorted.rows_offset) + bin.first_place;
+  const int tile_count =
+      last ? sorted.tile_count - bin.first_tile : divide_up(bin.count, args.tile_rows);
+#pragma unroll 1
+  for (int i = thread; i < tile_count; i += kSortThreads) {
+    const int before = i * args.tile_rows;
+    tiles[i] = {own + kNoExpert, bin.first_place + before,
+                max(min(bin.count - before, args.tile_rows), 0)};
+  }
+  const int place_count =
+      last ? sorted.place_count - bin.first_place : round_up(bin.count, kPlaceMultiple);
+#pragma unroll 1
+  for (int i = bin.count + thread; i < place_count; i += kSortThreads) rows[i] = -1;
+
+  if (choice.ids) {
+    for_each_row(args, context, [&](int row, int other) {
+      if (other == own) rows[atomicAdd(&placed, 1)] = row;
+    });
+    return;
+  }
+#pragma unroll 1
+  for (int i = thread; i < bin.count; i += kSortThreads)
+    rows[i] = row_of_matrix(choice, own - 1, i);
 }
 
 __global__ void __launch_bounds__(kMixThreads)
@@ -120,10 +153,11 @@ SortedRows add_row_sort(Launches& launches, const ExpertChoice& choice, int tile
   sorted.place_count =
       round_up(rows + used_bins * (kPlaceMultiple - 1) + tile_rows, kPlaceMultiple);
   sorted.tiles_offset = launches.take_work(sizeof(ExpertTile) * sorted.tile_count);
-  sorted.places_offset = launches.take_work(sizeof(int) * rows);
   sorted.rows_offset = launches.take_work(sizeof(int) * sorted.place_count);
-  launches.add("experts_sort", sort_rows, {1, kSortThreads, bins * static_cast<int>(sizeof(int))},
-               {choice, sorted, tile_rows});
+  const auto slots = static_cast<unsigned>(std::min<int64_t>(choice.result[1], kSortThreads));
+  launches.add("experts_sort", sort_rows,
+               {bins, kSortThreads, bins * static_cast<int>(sizeof(int))},
+               {choice, sorted, tile_rows, std::countr_zero(std::bit_ceil(slots))});
   return sorted;
 }
 

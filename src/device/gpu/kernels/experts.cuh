@@ -6,15 +6,32 @@
 
 namespace outboard::gpu {
 
-/// Not yet bounded. It bypasses the first-level cache, which so never holds a stale id.
-OUTBOARD_DEVICE int id_at(const ExpertChoice& choice, RowIndex at) {
-  if (const Tensor& ids = choice.ids) {
-    return load_from_peer(
-        reinterpret_cast<const int*>(ids.data + at.i1 * ids.strides[0] + at.i2 * ids.strides[1]));
-  }
-  const int along = choice.experts / choice.across;
-  return at.i2 / (static_cast<int>(choice.result[2]) / choice.across) +
-         at.i3 / (static_cast<int>(choice.result[3]) / along) * choice.across;
+OUTBOARD_DEVICE const int* id_address(const Tensor& ids, int slot, int token) {
+  return reinterpret_cast<const int*>(ids.data + slot * ids.strides[0] + token * ids.strides[1]);
+}
+
+/// In a batched product: how many matrices of the result share one of weights, along each
+/// dimension.
+struct BatchShares {
+  int along2;
+  int along3;
+
+  OUTBOARD_DEVICE explicit BatchShares(const ExpertChoice& choice)
+      : along2(static_cast<int>(choice.result[2]) / choice.across),
+        along3(static_cast<int>(choice.result[3]) / (choice.experts / choice.across)) {}
+};
+
+OUTBOARD_DEVICE int matrix_of_row(const ExpertChoice& choice, RowIndex at) {
+  const BatchShares shares(choice);
+  return at.i2 / shares.along2 + at.i3 / shares.along3 * choice.across;
+}
+
+/// The inverse: of the rows of the result that a matrix serves, number `index`.
+OUTBOARD_DEVICE int row_of_matrix(const ExpertChoice& choice, int matrix, int index) {
+  const BatchShares shares(choice);
+  const int run = static_cast<int>(choice.result[1]) * shares.along2;
+  const int i3 = matrix / choice.across * shares.along3 + index / run;
+  return (i3 * choice.across + matrix % choice.across) * run + index % run;
 }
 
 OUTBOARD_DEVICE bool names_expert(const ExpertChoice& choice, int id) {
@@ -30,10 +47,6 @@ OUTBOARD_DEVICE int bounded(const ExpertChoice& choice, int id, const Context& c
 
 OUTBOARD_DEVICE ExpertTile tile_at(const SortedRows& sorted, int index, const Context& context) {
   return reinterpret_cast<const ExpertTile*>(context.work + sorted.tiles_offset)[index];
-}
-
-OUTBOARD_DEVICE int place_of_row(const SortedRows& sorted, int row, const Context& context) {
-  return reinterpret_cast<const int*>(context.work + sorted.places_offset)[row];
 }
 
 OUTBOARD_DEVICE int row_at_place(const SortedRows& sorted, int place, const Context& context) {

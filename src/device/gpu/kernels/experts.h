@@ -38,8 +38,7 @@ struct SortedRows {
   int tile_count = 0;  ///< At most; 0 if nothing is sorted.
   int place_count = 0;
   uint64_t tiles_offset = 0;
-  uint64_t places_offset = 0;  ///< An int for each row.
-  uint64_t rows_offset = 0;    ///< An int for each place that is used.
+  uint64_t rows_offset = 0;  ///< An int for each place; -1 in those that are not used.
 
   OUTBOARD_PORTABLE explicit operator bool() const { return tile_count != 0; }
 };

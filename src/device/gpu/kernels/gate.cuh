@@ -27,7 +27,9 @@ OUTBOARD_DEVICE float gate(Function function, float x) {
 }
 
 OUTBOARD_DEVICE float apply_gate(const Gate& kind, float x, float up) {
-  return kind.clamped ? clamped_gate(kind.limits, x, up) : gate(kind.function, x) * up;
+  if (kind.clamped) [[unlikely]]
+    return clamped_gate(kind.limits, x, up);
+  return gate(kind.function, x) * up;
 }
 
 }  // namespace outboard::gpu

@@ -5,6 +5,20 @@
 
 namespace outboard::gpu {
 
+/// Of copied bytes. Those needed only briefly must not push others out of the cache, such as the
+/// code and the inputs of the next kernels.
+enum class Reuse : uint8_t { brief, lasting };
+
+OUTBOARD_DEVICE uint64_t cache_policy(Reuse reuse) {
+  uint64_t policy;
+  if (reuse == Reuse::brief) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  } else {
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
+  }
+  return policy;
+}
+
 /// Lives in shared memory. A phase ends when all arrivals and all expected bytes have come.
 class Barrier {
  public:
@@ -19,14 +33,14 @@ class Barrier {
   }
 
   /// Starts a copy to shared memory, and arrives; the phase lasts until the bytes are there.
-  OUTBOARD_DEVICE void arrive_with_copy(void* shared, const void* global, int bytes) {
+  OUTBOARD_DEVICE void arrive_with_copy(void* shared, const void* global, int bytes, Reuse reuse) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
                  "r"(bytes)
                  : "memory");
     asm volatile(
-        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
-            "r"(shared_address(shared)),
-        "l"(global), "r"(bytes), "r"(address())
+        "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+        "[%0], [%1], %2, [%3], %4;" ::"r"(shared_address(shared)),
+        "l"(global), "r"(bytes), "r"(address()), "l"(cache_policy(reuse))
         : "memory");
   }
 

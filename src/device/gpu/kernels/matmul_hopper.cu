@@ -34,9 +34,9 @@ class Ring {
     return activations() + kActivationBytes + team * product_.slot_bytes;
   }
 
-  OUTBOARD_DEVICE void put(std::byte* to, const std::byte* from, int bytes) {
+  OUTBOARD_DEVICE void put(std::byte* to, const std::byte* from, int bytes, Reuse reuse) {
     barriers().drained[stage_].wait(parity_ ^ 1);
-    barriers().filled[stage_].arrive_with_copy(to, from, bytes);
+    barriers().filled[stage_].arrive_with_copy(to, from, bytes, reuse);
     advance();
   }
 
@@ -131,7 +131,7 @@ __global__ void __launch_bounds__((hopper_max_teams(kTokens) + kCopyingTeams) * 
     for_each_item<kTokens>(product, lane, context, [&](const TeamWork& work) {
       const StripSource source(product, work);
       for (int step = work.first_step; step < work.end_step; ++step)
-        ring.put(ring.weights(lane), source.at(step), source.half_bytes);
+        ring.put(ring.weights(lane), source.at(step), source.half_bytes, Reuse::brief);
     });
     return;
   }
@@ -142,7 +142,7 @@ __global__ void __launch_bounds__((hopper_max_teams(kTokens) + kCopyingTeams) * 
     for_each_item<kTokens>(product, 0, context, [&](const TeamWork& work) {
       for (int step = work.first_step; step < work.end_step; ++step) {
         ring.put(ring.activations(), staged_step(product, work, step, context),
-                 round_up(work.tokens, 8) * kTokenStepBytes);
+                 round_up(work.tokens, 8) * kTokenStepBytes, Reuse::lasting);
       }
     });
   }

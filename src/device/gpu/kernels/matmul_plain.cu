@@ -25,7 +25,8 @@ __global__ void __launch_bounds__(kThreads)
     const RowIndex at = split_row(output.shape, static_cast<int>(element - n * output.rows()));
     const ExpertChoice& choice = product.choice;
     const std::byte* matrix =
-        choice ? expert_matrix(product.weights, bounded(choice, id_at(choice, at), context))
+        choice ? expert_matrix(product.weights,
+                               bounded(choice, *id_address(choice.ids, at.i1, at.i2), context))
                : shared_matrix(product.weights, product.x, at.i2, at.i3);
     const std::byte* x = repeated_row(product.x, at);
     const int depth = matrix != nullptr ? static_cast<int>(product.x.columns()) : 0;
@@ -137,7 +138,7 @@ OUTBOARD_DEVICE bool gather_splits(const TileArguments& args, int tile, int spli
   if (!last) return false;
 #pragma unroll
   for (int i = 0; i < 16; ++i) sums[i / 4][i % 4] = 0;
-#pragma unroll 2
+#pragma unroll 4
   for (int other = 0; other < args.splits; ++other) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
@@ -178,9 +179,11 @@ __global__ void __launch_bounds__(kThreads)
   const int64_t depth = rows.matrix != nullptr ? product.x.columns() : 0;
 
   float sums[4][4] = {};
-  for (int first_k = split * kDepth; first_k < depth; first_k += args.splits * kDepth) {
-    const Octet left = read_octet(product.weights, weights, first_k + loaded_k);
-    const Octet right = read_octet(product.x, x, first_k + loaded_k);
+  // The first turn only loads: each step's loads are in flight during the one before.
+  Octet left{};
+  Octet right{};
+  const int step = args.splits * kDepth;
+  for (int first_k = split * kDepth; first_k < depth + step; first_k += step) {
     __syncthreads();
 #pragma unroll
     for (int i = 0; i < 8; ++i) {
@@ -188,6 +191,11 @@ __global__ void __launch_bounds__(kThreads)
       x_tile[loaded_k + i][loaded_row] = right.values[i];
     }
     __syncthreads();
+    if (first_k < depth) {
+      left = read_octet(product.weights, weights, first_k + loaded_k);
+      right = read_octet(product.x, x, first_k + loaded_k);
+    }
+    if (first_k < step) continue;
 #pragma unroll 8
     for (int k = 0; k < kDepth; ++k) {
 #pragma unroll

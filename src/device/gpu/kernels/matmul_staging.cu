@@ -1,4 +1,5 @@
-// A block for each token, and a thread for each row of an 8 x 8 matrix: see matmul_tiling.h.
+// A thread for each row of an 8 x 8 matrix: see matmul_tiling.h. A block takes one token, or two
+// whose threads alternate, so that they fill the 32 bytes that memory moves at once.
 #include "device/gpu/kernels/experts.cuh"
 #include "device/gpu/kernels/gate.cuh"
 #include "device/gpu/kernels/matmul_tiling.h"
@@ -17,6 +18,7 @@ struct StagingArguments {
   MatmulInput input;
   StagedActivations staged;
   int copies;  // Of each row: one for each expert that reads it.
+  int paired;  // 1 if a block takes two tokens, and else 0.
 };
 
 // The quick forms are for dense, aligned f32 rows of whole pairs, with no gate or with a quick one.
@@ -72,25 +74,49 @@ OUTBOARD_DEVICE void combine(const MatmulInput& input, int piece, Octet& x, cons
   }
 }
 
+// Over the threads of this one's token, for values of which 0 is neutral.
+template <typename T, typename Combine>
+OUTBOARD_DEVICE T reduce_token(T value, Combine combine, bool paired) {
+  __shared__ T of_team[2 * kMaxThreads / kTeamWidth];
+  const auto reduce_alternate_lanes = [&](T part) {
+#pragma unroll
+    for (int distance = kTeamWidth / 2; distance > 1; distance /= 2)
+      part = combine(part, shuffle_xor(part, distance));
+    return part;
+  };
+  value = reduce_alternate_lanes(value);
+  if (team_lane() < 2) of_team[2 * team_index() + team_lane()] = value;
+  __syncthreads();
+  const auto stored = [&](int i) {
+    return i < static_cast<int>(2 * blockDim.x / kTeamWidth) ? of_team[i] : 0;
+  };
+  value = reduce_alternate_lanes(combine(stored(team_lane()), stored(team_lane() + kTeamWidth)));
+  const T other = shuffle_xor(value, 1);
+  return paired ? value : combine(value, other);
+}
+
 template <Form kForm>
 __global__ void __launch_bounds__(kMaxThreads)
     stage_activations(OUTBOARD_ARGUMENTS StagingArguments args, Context context) {
   release_next_kernel();
   const MatmulInput& input = args.input;
   const StagedActivations& staged = args.staged;
-  const int token = static_cast<int>(blockIdx.x);
+  const auto place = static_cast<int>((blockIdx.x << args.paired) + (threadIdx.x & args.paired));
+  const int pieces = staged.steps * kPiecesPerStep;
+  const int stride = static_cast<int>(blockDim.x) >> args.paired;
+  const int first = static_cast<int>(threadIdx.x) >> args.paired;
+  int token = min(place, staged.tokens - 1);
+  if (staged.sorted) {
+    await_inputs(context);
+    const int row = row_at_place(staged.sorted, place, context);
+    if (from_first_lane(row) < 0) return;
+    token = max(row, 0) / args.copies;
+  }
   const RowIndex at = split_row(input.x.shape, token);
   const std::byte* x_row = row_at(input.x, at);
   const std::byte* factor_row = input.factor ? repeated_row(input.factor, at) : nullptr;
-  const int pieces = staged.steps * kPiecesPerStep;
-  const int stride = static_cast<int>(blockDim.x);
-  const int first = static_cast<int>(threadIdx.x);
-  await_inputs(context);
+  if (!staged.sorted) await_inputs(context);
 
-  const auto place_of = [&](int copy) {
-    return staged.sorted ? place_of_row(staged.sorted, token * args.copies + copy, context) : token;
-  };
-  int next_place = place_of(0);
   float squares = 0;
   const auto read_factor = [&](int piece) {
     return read_piece<kForm>(input.factor, factor_row, piece);
@@ -122,41 +148,34 @@ __global__ void __launch_bounds__(kMaxThreads)
     note_peak(compute(piece));
 
   // A power of two that brings the peak to between 2^14 and 2^15.
-  const uint32_t exponent = min(max(reduce_block(peak, Max{}, 0U) >> 23, 15U), 254U);
+  const uint32_t exponent = min(max(reduce_token(peak, Max{}, args.paired != 0) >> 23, 15U), 254U);
   const float scale = __uint_as_float((127 + 14 + 127 - exponent) << 23);
   float result_scale = __uint_as_float((exponent - 14) << 23);
   if (input.kind == MatmulInput::Kind::normalised) {
-    result_scale *= rsqrtf(
-        reduce_block(squares, Sum{}, 0.0F) / static_cast<float>(input.x.columns()) + input.epsilon);
+    result_scale *= rsqrtf(reduce_token(squares, Sum{}, args.paired != 0) /
+                               static_cast<float>(input.x.columns()) +
+                           input.epsilon);
   }
+  if (first == 0)
+    reinterpret_cast<float*>(context.work + staged.scales_offset)[place] = result_scale;
 
-  const auto narrow = [&](const Octet& octet) {
+  const auto write_piece = [&](int piece, const Octet& octet) {
     const auto pair = [&](int t) {
       return f16_pair(octet.values[2 * t] * scale, octet.values[2 * t + 1] * scale);
     };
-    return uint4{pair(0), pair(1), pair(2), pair(3)};
+    const int64_t eight_tokens =
+        int64_t{piece / kPiecesPerStep} * staged.padded_tokens + place / 8 * 8;
+    store(context.work + staged.values_offset + eight_tokens * kTokenStepBytes +
+              piece % kPiecesPerStep * 128 + place % 8 * 16,
+          uint4{pair(0), pair(1), pair(2), pair(3)});
   };
-#pragma unroll 1
-  for (int copy = 0; copy < args.copies; ++copy) {
-    const int place = next_place;
-    if (copy + 1 < args.copies) next_place = place_of(copy + 1);
-    if (first == 0)
-      reinterpret_cast<float*>(context.work + staged.scales_offset)[place] = result_scale;
-    const auto write_piece = [&](int piece, const Octet& octet) {
-      const int64_t eight_tokens =
-          int64_t{piece / kPiecesPerStep} * staged.padded_tokens + place / 8 * 8;
-      store(context.work + staged.values_offset + eight_tokens * kTokenStepBytes +
-                piece % kPiecesPerStep * 128 + place % 8 * 16,
-            narrow(octet));
-    };
 #pragma unroll
-    for (int i = 0; i < kKept; ++i) {
-      if (first + i * stride < pieces) write_piece(first + i * stride, kept[i]);
-    }
-#pragma unroll 1
-    for (int piece = first + kKept * stride; piece < pieces; piece += stride)
-      write_piece(piece, compute(piece));
+  for (int i = 0; i < kKept; ++i) {
+    if (first + i * stride < pieces) write_piece(first + i * stride, kept[i]);
   }
+#pragma unroll 1
+  for (int piece = first + kKept * stride; piece < pieces; piece += stride)
+    write_piece(piece, compute(piece));
 }
 
 bool has_quick_rows(const Tensor& tensor) {
@@ -182,7 +201,12 @@ StagedActivations add_staging(Launches& launches, const Matmul& matmul, int bloc
   staged.scales_offset = launches.take_work(sizeof(float) * staged.padded_tokens);
 
   const int pieces = staged.steps * kPiecesPerStep;
-  const int threads = std::min(round_up(divide_up(pieces, kKept), kTeamWidth), kMaxThreads);
+  const int token_threads = divide_up(pieces, kKept);
+  const int places = staged.sorted ? staged.padded_tokens : staged.tokens;
+  const int paired =
+      2 * token_threads <= kMaxThreads && places >= 2 * launches.capabilities().multiprocessors ? 1
+                                                                                                : 0;
+  const int threads = std::min(round_up(token_threads << paired, kTeamWidth), kMaxThreads);
   auto* kernel = stage_activations<Form::any>;
   if (has_quick_rows(input.x) && (!input.factor || has_quick_rows(input.factor))) {
     if (input.kind != MatmulInput::Kind::gated) {
@@ -191,7 +215,8 @@ StagedActivations add_staging(Launches& launches, const Matmul& matmul, int bloc
       kernel = stage_activations<Form::quick_gated>;
     }
   }
-  launches.add("matmul_staging", kernel, {staged.tokens, threads}, {input, staged, copies});
+  launches.add("matmul_staging", kernel, {divide_up(places, 1 << paired), threads},
+               {input, staged, copies, paired});
   return staged;
 }
 

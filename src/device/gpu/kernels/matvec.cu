@@ -43,16 +43,6 @@ struct alignas(16) Fixed {
   float factors[kMaxUsedExperts];
 };
 
-// Divides the numbers of a block's tiles, in two instructions.
-struct SmallDivisor {
-  static constexpr int kShift = 20;
-  int divisor;
-  int inverse;
-
-  static SmallDivisor of(int divisor) { return {divisor, (1 << kShift) / divisor + 1}; }
-  OUTBOARD_DEVICE int divide(int value) const { return value * inverse >> kShift; }
-};
-
 struct SegmentBlocks {
   int blocks;
   int strips;
@@ -77,7 +67,7 @@ struct MatvecArguments {
 // A block's strips, and a team's run of their tiles. When gated, the gate's strips are followed by
 // the same ones of the next segment.
 struct Share {
-  int job;
+  int job = 0;
   int segment = 0;
   int first_strip;
   int own_strips;  // In `segment`; 0 for a block that only holds its place.
@@ -91,8 +81,11 @@ struct Share {
       0;  // With several slots: the first tile of the expert that this lane stands for.
 
   OUTBOARD_DEVICE explicit Share(const MatvecArguments& args) {
-    job = static_cast<int>(blockIdx.x) / args.blocks_per_job;
-    int block = static_cast<int>(blockIdx.x) - job * args.blocks_per_job;
+    int block = static_cast<int>(blockIdx.x);
+    if (block >= args.blocks_per_job) {
+      job = block / args.blocks_per_job;
+      block -= job * args.blocks_per_job;
+    }
     for (; segment + 1 < Matvec::kMaxSegments && block >= args.segments[segment].blocks;
          ++segment) {
       block -= args.segments[segment].blocks;
@@ -125,7 +118,7 @@ struct Share {
 
   OUTBOARD_DEVICE const std::byte* tile(const MatvecArguments& args, int index,
                                         int tile_bytes) const {
-    if (args.slots.divisor > 1) {
+    if (args.slots.divisor > 1) [[unlikely]] {
       const int run = args.slot_tiles.divide(index);
       const int strip = args.slots.divide(run);
       const int start = from_lane(slot_start, run - strip * args.slots.divisor);
@@ -141,6 +134,8 @@ OUTBOARD_DEVICE std::byte* ring_of_team(const MatvecArguments& args, int tile_by
          team_index() * stages_for(tile_bytes) * tile_bytes;
 }
 
+constexpr int kLargestTile = PackedTile<Q8_0>::kBytes;
+
 // One loop for all formats, which keeps the kernel short.
 OUTBOARD_DEVICE void fill_ring(const MatvecArguments& args, const Share& share) {
   const int tile_bytes = args.segments[share.segment].tile_bytes;
@@ -148,10 +143,8 @@ OUTBOARD_DEVICE void fill_ring(const MatvecArguments& args, const Share& share) 
 #pragma unroll 1
   for (int stage = 0; stage < stages_for(tile_bytes); ++stage, slot += tile_bytes) {
     if (share.begin + stage < share.end) {
-      const std::byte* tile = share.tile(args, share.begin + stage, tile_bytes);
-#pragma unroll 4
-      for (int at = team_lane() * 16; at < tile_bytes; at += kTeamWidth * 16)
-        copy_async_once(slot + at, tile + at);
+      copy_together<kLargestTile, kTeamWidth, true>(
+          slot, share.tile(args, share.begin + stage, tile_bytes), team_lane(), tile_bytes);
     }
     commit_copies();
   }
@@ -165,6 +158,7 @@ OUTBOARD_DEVICE void stream_tiles(const MatvecArguments& args, const Share& shar
   const int bytes =
       std::is_same_v<Format, OtherFormat> ? args.segments[share.segment].tile_bytes : kMostBytes;
   const Type type = args.matvec.segments[share.segment].type;
+  static_assert(kMostBytes <= kLargestTile);
   std::byte* ring = ring_of_team(args, bytes);
   const auto* scales =
       reinterpret_cast<const GroupScales*>(dynamic_shared_memory() + args.scales_offset);
@@ -253,7 +247,8 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
   const int thread = static_cast<int>(threadIdx.x);
 
   JobSlots job_slots{};
-  if (experts.choice) job_slots.place(experts, share.job);
+  const bool has_experts = static_cast<bool>(experts.choice);
+  if (has_experts) job_slots.place(experts, share.job);
   if (experts.slots > 1) {
     job_slots.guess(experts);
     share.aim(args, job_slots.expert);
@@ -274,11 +269,11 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
 
   auto* scales = reinterpret_cast<GroupScales*>(shared + args.scales_offset);
   auto* octets = reinterpret_cast<uint2*>(shared + args.activations_offset);
-  if (experts.choice) {
+  if (has_experts) [[unlikely]] {
     if (!fills_early) release_next_kernel();
-    const int id = job_slots.fetch(experts, share.job);
-    quantise_slots<kTeams>(matvec, job_slots, id, octets, scales);
-    if (job_slots.settle(experts, id, context) || !fills_early) {
+    const int id = job_slots.fetch();
+    quantise_slots<kTeams>(matvec, job_slots, id, args.slot_tiles, octets, scales);
+    if (job_slots.settle(experts, id, context)) {
       wait_for_copies<0>();
       share.aim(args, job_slots.expert);
       fill_ring(args, share);
@@ -393,7 +388,10 @@ void add_matvec(Launches& launches, const Matvec& matvec) {
     segment.teams = std::clamp((budget - args.rings_offset) / ring_bytes, 1, kMaxStreamingTeams);
     rings_bytes = std::max(rings_bytes, segment.teams * ring_bytes);
   }
-  launches.add("matvec", matvec_kernel,
+  const char* name = experts.slots > 1 ? "matvec_mixture"
+                     : experts.choice  ? "matvec_experts"
+                                       : "matvec";
+  launches.add(name, matvec_kernel,
                in_half_of_each(device, {blocks, kThreads, args.rings_offset + rings_bytes}), args);
 }
 

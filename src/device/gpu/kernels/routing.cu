@@ -37,12 +37,6 @@ OUTBOARD_DEVICE float dot(const float4& left, const float4& right, float sum) {
               fmaf(left.y, right.y, fmaf(left.z, right.z, fmaf(left.w, right.w, sum))));
 }
 
-OUTBOARD_DEVICE float sum_of(const float* values, int count) {
-  float sum = 0;
-  for (int i = 0; i < count; ++i) sum += values[i];
-  return sum;
-}
-
 // This block's rows of the router.
 struct RouterRows {
   int first;
@@ -87,16 +81,21 @@ OUTBOARD_DEVICE bool multiply_by_router(const RoutingArguments& args, int token,
   }
   __syncthreads();
 
-  const auto norm_factor = [&] {
-    if (gains == nullptr) return 1.0F;
-    const float total = sum_of(shared.squares, args.teams_per_row);
-    return rsqrtf(total / static_cast<float>(router.columns) + router.epsilon);
-  };
+  // Lane t adds up the teams that share a row with team t.
+  const int teams = static_cast<int>(blockDim.x) / kTeamWidth;
+  sum = shared.dots[team_lane() % teams];
+  squares = shared.squares[team_lane() % teams];
+  for (int distance = 1; distance < args.teams_per_row; distance *= 2) {
+    sum += shuffle_xor(sum, distance);
+    squares += shuffle_xor(squares, distance);
+  }
+  const float factor =
+      gains != nullptr
+          ? rsqrtf(__fdividef(squares, static_cast<float>(router.columns)) + router.epsilon)
+          : 1;
   if (team_index() == 0) {
-    if (thread < rows.count) {
-      logits[rows.first + thread] =
-          sum_of(shared.dots + thread * args.teams_per_row, args.teams_per_row) * norm_factor();
-    }
+    if (thread % args.teams_per_row == 0 && thread < rows.count * args.teams_per_row)
+      logits[rows.first + thread / args.teams_per_row] = sum * factor;
     sync_team();
     if (thread == 0) shared.last = arrive_last(&context.counters[token], args.blocks_per_token);
   } else if (router.normal != nullptr) {
@@ -104,7 +103,6 @@ OUTBOARD_DEVICE bool multiply_by_router(const RoutingArguments& args, int token,
     for (int quad = part * own + thread - kTeamWidth; quad < min(quads, (part + 1) * own);
          quad += static_cast<int>(blockDim.x) - kTeamWidth) {
       const float4 x = times_gain(input[quad], quad);
-      const float factor = norm_factor();
       reinterpret_cast<float4*>(router.normal)[int64_t{token} * quads + quad] = {
           x.x * factor, x.y * factor, x.z * factor, x.w * factor};
     }
@@ -182,10 +180,9 @@ OUTBOARD_DEVICE bool in_best_groups(const Routing& routing, float choice, Shared
     if (rank < Routing::kBestOfGroup) shared.values[group * Routing::kBestOfGroup + rank] = choice;
   }
   __syncthreads();
-  if (expert < routing.groups) {
-    shared.keys[expert] =
-        key_of(sum_of(shared.values + expert * Routing::kBestOfGroup, Routing::kBestOfGroup));
-  }
+  static_assert(Routing::kBestOfGroup == 2);
+  if (expert < routing.groups)
+    shared.keys[expert] = key_of(shared.values[2 * expert] + shared.values[2 * expert + 1]);
   __syncthreads();
   const bool kept = exists && rank_among(shared.keys, routing.groups, group) < routing.kept_groups;
   __syncthreads();
