@@ -21,14 +21,16 @@ wire::Address as_clients_name_it(wire::Address listen) {
 
 }  // namespace
 
+// The usual variables are a client's, and what is set for a client must not open a server.
 void ServerTokens::add_options_to(Usage& usage) {
   usage.options.insert(
       usage.options.end(),
       {{"token-file", "FILE",
         "The tokens to accept, on loopback too (default: OUTBOARD_TOKEN, or off loopback "
         "~/.config/outboard/tokens)",
-        &file_},
-       {"insecure", "", "Let anybody connect, without a token or encryption", &insecure_}});
+        &file_, wire::kTokenListVariable},
+       {"insecure", "", "Let anybody connect, without a token or encryption", &insecure_,
+        "OUTBOARD_SERVE_INSECURE"}});
 }
 
 std::shared_ptr<wire::TokenList> ServerTokens::needed_at(const wire::Address& listen) {
@@ -39,7 +41,9 @@ std::shared_ptr<wire::TokenList> ServerTokens::needed_at(const wire::Address& li
   if (insecure_ || (!given && wire::is_loopback(listen))) return nullptr;
   if (tokens_) return tokens_;
   if (given && file_.empty()) {
-    tokens_ = std::make_shared<wire::TokenList>(std::vector{wire::admin_token(*given_secret())});
+    tokens_ =
+        std::make_shared<wire::TokenList>(std::vector{wire::admin_token(parse_secret(variable))});
+    log::warn("accepting only the token in OUTBOARD_TOKEN, as an admin's");
     return tokens_;
   }
   const std::filesystem::path file =
@@ -56,9 +60,10 @@ void ServerTokens::announce(const wire::Address& listen) {
     log::warn("--insecure: whoever reaches a port can use it, and nothing is encrypted");
   if (!needed_at(listen)) return;
   const std::string command = pair_command_for(as_clients_name_it(listen));
-  // The journal is kept for long, and more people can read it than the file.
-  if (!made_ || std::getenv("JOURNAL_STREAM") != nullptr) {
-    log::info("on a new client, run: {} (`outboard token show NAME` prints a token)", command);
+  // A log is kept for long, and more people can read it than the file.
+  if (!made_ || isatty(STDERR_FILENO) == 0) {
+    log::info("on a new client, run `{}` and give it what `outboard token show {}` prints here",
+              command, made_ ? made_->name : "NAME");
     return;
   }
   fmt::print(stderr, "\nOn the client, run:\n\n    {}\n\nand give it this token:\n\n    {}\n\n",

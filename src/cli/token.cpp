@@ -23,7 +23,8 @@ class ManageTokens final : public Command {
              {"admin", "", "add: it may release and acquire, and sees every client", &admin_},
              {"viewing-key", "", "show: the key that only reads the HTTP pages", &viewing_key_},
              {"json", "", "list: print the report as JSON", &json_},
-             {"token-file", "FILE", "The server's (default: ~/.config/outboard/tokens)", &file_}},
+             {"token-file", "FILE", "The server's (default: ~/.config/outboard/tokens)", &file_,
+              wire::kTokenListVariable}},
             nullptr,
             {{"action", "add|list|show|remove", "add and show print the token", &action_, ""},
              {"name", "NAME", "Letters, digits, '-', '_' and '.'", &name_, ""}}};

@@ -55,6 +55,14 @@ bool erase_server(const wire::Address& server, SecretFile& file) {
          file.erase_if([&](const SecretFile::Words& words) { return is_line_for(server, words); });
 }
 
+void check_plain(wire::TcpConnection& connection, const wire::Address& server) {
+  if (connection.stays_on_this_machine() || environment_flag("OUTBOARD_INSECURE")) return;
+  throw wire::Unauthorised(
+      fmt::format("there is no token for it. If it was started with --insecure, say so here too. "
+                  "Otherwise run: {}",
+                  pair_command_for(server)));
+}
+
 }  // namespace
 
 std::optional<std::string> given_secret() {
@@ -120,6 +128,7 @@ std::unique_ptr<wire::ByteStream> Dialer::connect(wire::Clock::duration timeout)
     if (!secret_) return connect_unpaired(timeout);
     settled_ = true;
   }
+  if (!secret_) return connect_with({}, timeout);
   try {
     return connect_with(secret_, timeout);
   } catch (const wire::NotTls&) {
@@ -135,29 +144,24 @@ std::unique_ptr<wire::ByteStream> Dialer::connect(wire::Clock::duration timeout)
 
 std::unique_ptr<wire::ByteStream> Dialer::connect_with(const std::optional<std::string>& secret,
                                                        wire::Clock::duration timeout) const {
-  std::unique_ptr<wire::ByteStream> stream = wire::connect_tcp(server_, timeout);
+  std::unique_ptr<wire::TcpConnection> connection = wire::connect_tcp(server_, timeout);
+  if (!secret) check_plain(*connection, server_);
+  std::unique_ptr<wire::ByteStream> stream = std::move(connection);
   if (secret) wire::connect_tls(stream, *secret, wire::Clock::now() + timeout);
   return stream;
 }
 
+// Another machine is never shown the admin token: it could pass the handshake on to our own server.
 std::unique_ptr<wire::ByteStream> Dialer::connect_unpaired(wire::Clock::duration timeout) {
-  std::unique_ptr<wire::ByteStream> stream;
-  if (const std::optional<std::string> own = own_admin_secret()) {
-    try {
-      stream = connect_with(own, timeout);
-      secret_ = own;
-    } catch (const wire::Unauthorised&) {
-      // It is not this user's server, or has no tokens.
-    }
-  }
-  if (!stream) {
-    stream = connect_with({}, timeout);  // A server that is not there is the first thing to say.
-    if (!environment_flag("OUTBOARD_INSECURE") && !wire::is_loopback(server_)) {
-      throw wire::Unauthorised(fmt::format(
-          "there is no token for it. If it was started with --insecure, say so here too. "
-          "Otherwise run: {}",
-          pair_command_for(server_)));
-    }
+  std::unique_ptr<wire::TcpConnection> connection = wire::connect_tcp(server_, timeout);
+  const auto own = connection->stays_on_this_machine() ? own_admin_secret() : std::nullopt;
+  check_plain(*connection, server_);
+  std::unique_ptr<wire::ByteStream> stream = std::move(connection);
+  try {
+    if (own) wire::connect_tls(stream, *own, wire::Clock::now() + timeout);
+    secret_ = own;
+  } catch (const wire::Unauthorised&) {
+    stream = connect_with({}, timeout);  // It is not this user's server, or has no tokens.
   }
   settled_ = true;
   return stream;

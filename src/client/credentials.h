@@ -29,8 +29,8 @@ std::string pair_command_for(const wire::Address& server);
 /// Makes the connections to one server.
 class Dialer {
  public:
-  /// Uses the given secret, or else the paired one. With neither it tries the admin token of this
-  /// user's own server, and then goes without TLS: on loopback, or if OUTBOARD_INSECURE is set.
+  /// Uses the given secret, or else the paired one. With neither, on this machine it tries the
+  /// user's own admin token and then goes without TLS; elsewhere that takes OUTBOARD_INSECURE.
   explicit Dialer(wire::Address server) : server_(std::move(server)) {}
   Dialer(wire::Address server, std::string secret)
       : server_(std::move(server)), secret_(std::move(secret)), settled_(true) {}

@@ -45,13 +45,14 @@ bool Session::in_order(const Action& action) {
 
 void Session::give_up(const char* cause) {
   log::error("the device {} has failed, and nothing more will run on it: {}", name_, cause);
+  // First, so that a server is told, and nothing arrives in the reads afterwards.
+  workspace_.reset();
   // llama-server would go on and fail every request, where its supervisor could start it afresh.
   // No exit handlers: they would call back in here.
   if (environment_flag("OUTBOARD_EXIT_ON_FAILURE")) {
     static_cast<void>(std::fflush(stdout));
     std::_Exit(EXIT_FAILURE);
   }
-  workspace_.reset();  // First, so that nothing arrives in the reads afterwards.
   spoil_reads();
 }
 

@@ -119,6 +119,13 @@ class TcpStream final : public TcpConnection {
     return info[kShortest] / 1e6;
   }
 
+  bool stays_on_this_machine() override {
+    asio::error_code error;
+    const asio::ip::address peer = socket_.remote_endpoint(error).address();
+    check(error);
+    return peer.is_loopback() || peer == socket_.local_endpoint(error).address();
+  }
+
  private:
   static void check(const asio::error_code& error) {
     if (!error || error == asio::error::would_block || error == asio::error::interrupted) return;
@@ -132,7 +139,7 @@ class TcpStream final : public TcpConnection {
 
 }  // namespace
 
-std::unique_ptr<ByteStream> connect_tcp(const Address& address, Clock::duration timeout) try {
+std::unique_ptr<TcpConnection> connect_tcp(const Address& address, Clock::duration timeout) try {
   const auto context = std::make_shared<asio::io_context>();
   tcp::socket socket(*context);
   asio::error_code result = asio::error::timed_out;

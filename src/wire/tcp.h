@@ -7,20 +7,22 @@
 
 namespace outboard::wire {
 
-/// Tries each of the host's addresses. Throws link_failure with the reason alone.
-std::unique_ptr<ByteStream> connect_tcp(const Address& address, Clock::duration timeout);
-
 /// Whether every address of the host is this machine's own. Throws if it has none.
 bool is_loopback(const Address& address);
 
-/// A connection that a listener has accepted. It breaks about a minute after its peer's machine has
-/// stopped answering, whether or not anything is being sent.
+/// It breaks about a minute after its peer's machine has stopped answering, whether or not anything
+/// is being sent.
 class TcpConnection : public ByteStream {
  public:
   /// The shortest of the last minutes, since the mean includes delayed acknowledgements. Safe from
   /// any thread.
   virtual double round_trip_seconds() = 0;
+  /// Whether the peer is at a loopback address, or at the address that this end has.
+  virtual bool stays_on_this_machine() = 0;
 };
+
+/// Tries each of the host's addresses. Throws link_failure with the reason alone.
+std::unique_ptr<TcpConnection> connect_tcp(const Address& address, Clock::duration timeout);
 
 class TcpListener {
  public:

@@ -15,6 +15,10 @@ namespace {
 
 constexpr std::array<uint8_t, 2> kAes128GcmSha256 = {0x13, 0x01};
 
+// A client says goodbye, with a new handshake, while its program exits: by then OpenSSL would have
+// taken itself apart. Only its first use can prevent that, so this runs as the code is loaded.
+[[maybe_unused]] const int kKeptAtExit = OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+
 struct Offer {
   Key identity;
   Key key;

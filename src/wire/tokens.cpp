@@ -174,6 +174,8 @@ std::optional<Token> add_first_token(const std::filesystem::path& file) {
 }
 
 std::filesystem::path default_token_file() {
+  const char* chosen = std::getenv(kTokenListVariable);
+  if (chosen != nullptr && *chosen != 0) return chosen;
   std::filesystem::path own = user_config_folder() / "tokens";
   const bool use_service = std::getenv("XDG_CONFIG_HOME") == nullptr &&
                            access(own.c_str(), F_OK) != 0 && access(kServiceTokenFile, R_OK) == 0;
@@ -189,12 +191,15 @@ std::vector<Token> TokenList::current() {
   const std::lock_guard lock(mutex_);
   if (file_.empty()) return tokens_;
   if (const std::string stamp = stamp_of(file_); stamp != stamp_) {
-    stamp_ = stamp;
     try {
       tokens_ = read_tokens(file_);
+      stamp_ = stamp;
+      complaint_.clear();
       log::info("{} has changed: {} tokens are valid", file_.string(), tokens_.size());
     } catch (const Error& error) {
-      log::error("the tokens stay as they were: {}", error.what());
+      // It is read again each time, since the failure may pass.
+      if (complaint_ != error.what()) log::error("the tokens stay as they were: {}", error.what());
+      complaint_ = error.what();
     }
   }
   return tokens_;

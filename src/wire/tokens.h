@@ -32,6 +32,8 @@ void add_token(const std::filesystem::path& file, const Token& token);
 void remove_token(const std::filesystem::path& file, const std::string& name);
 /// Gives a file that does not exist yet its first token, an admin's, and returns that.
 std::optional<Token> add_first_token(const std::filesystem::path& file);
+/// Names a server's file, as OUTBOARD_TOKEN_FILE does a client's.
+inline constexpr const char* kTokenListVariable = "OUTBOARD_SERVE_TOKEN_FILE";
 /// Where a server of this user keeps its tokens, unless it is told otherwise. For a user who has
 /// none and can read the system service's, as root can, it is that file.
 std::filesystem::path default_token_file();
@@ -50,7 +52,8 @@ class TokenList {
  private:
   std::mutex mutex_;
   std::filesystem::path file_;
-  std::string stamp_;  // Differs whenever the file has changed.
+  std::string stamp_;  // Of the file as it was last read. It differs after every change.
+  std::string complaint_;
   std::vector<Token> tokens_;
 };
 

@@ -107,7 +107,7 @@ def test_help_has_an_example_and_a_variable_for_each_option(command):
     assert result.returncode == 0
     assert "Example:\n  outboard " in result.stdout
     for option in set(re.findall(r"^  --(\w+)", result.stdout, re.MULTILINE)) - {"version"}:
-        assert f"OUTBOARD_{option.upper()}" in result.stdout
+        assert re.search(rf"Env:OUTBOARD_(SERVE_|ACQUIRE_)?{option.upper()}", result.stdout)
 
 
 @pytest.mark.parametrize(

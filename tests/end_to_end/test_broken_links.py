@@ -59,8 +59,11 @@ def two_hosts(lab):
 class TestBetweenHosts:
     def test_pair_run_and_change_address_as_root(self, lab, unbroken):
         server = lab.serve(listen="0.0.0.0:8099")
-        secret = server.program.wait_for(r"(?s)outboard pair .*\n +(ob-\w+)\n")
-        assert "outboard pair 10.0.0.1" in lab.laptop.refusal("status", "10.0.0.1")
+        secret = lab.box.token("show", "admin")
+        assert "idle" in lab.box.outboard("status", "10.0.0.1").stdout
+        # Not even a token that would be accepted is shown to another machine unasked.
+        own = {"OUTBOARD_SERVE_TOKEN_FILE": str(lab.box.config / "tokens")}
+        assert "outboard pair 10.0.0.1" in lab.laptop.refusal("status", "10.0.0.1", **own)
         lab.laptop.outboard("pair", "10.0.0.1", typed=secret)
         remote = SimpleNamespace(address="10.0.0.1")
         generation = lab.generate(remote, OUTBOARD_SILENCE_TIMEOUT="3").advance(20)

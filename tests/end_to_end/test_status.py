@@ -80,6 +80,13 @@ def test_on_loopback_only_loopbacks_names_are_answered(lab):
         assert get(port, "/status", Host=host).status == 403
 
 
+def test_a_token_that_was_given_guards_loopback_too(lab):
+    secret = "ob-0123456789abcdefghjkmnpqrstvwxyz"
+    _, port = serve_site(lab, OUTBOARD_TOKEN=secret)
+    assert get(port, "/status").status == 401
+    assert get(port, "/status", Authorization=f"Bearer {secret}").status == 200
+
+
 def test_off_loopback_a_key_is_needed_and_shows_only_its_own(lab):
     server, port = serve_site(lab, "0.0.0.0", listen="0.0.0.0:0")
     lab.generate(server, OUTBOARD_TOKEN=lab.box.token("add", "ann")).advance(1)

@@ -24,18 +24,39 @@ def mode(path):
 
 def test_the_first_start_makes_a_token_and_pairing_saves_it(lab, guarded, unbroken):
     secret = lab.box.token("show", "admin")
-    assert secret in guarded.program.log()
-    assert f":{guarded.address.split(':')[1]}\n" in guarded.program.wait_for("outboard pair .*\n")
+    assert secret not in guarded.program.log()
+    guarded.program.wait_for(f"outboard pair .*:{guarded.address.split(':')[1]}.*token show admin")
     lab.laptop.outboard("pair", guarded.address, typed=f" {secret}\r\n")
     assert mode(lab.box.config / "tokens") == mode(lab.laptop.config / "servers") == 0o600
     assert lab.generate(guarded).finish() == unbroken
+    guarded.program.wait_for("client 1 left")  # Its goodbye takes a handshake while it exits.
     stop(guarded)
 
     again = lab.serve(listen=guarded.address.replace("127.0.0.1", "0.0.0.0"))
-    assert secret not in again.program.log()
     assert lab.laptop.status(again)["state"] == "idle"
     lab.laptop.outboard("pair", "--forget", again.address)
     assert "outboard pair" in lab.laptop.refusal("status", again.address)
+
+
+def test_the_first_token_is_shown_on_a_terminal(lab):
+    keyboard, terminal = pty.openpty()
+    command = [built("outboard"), "serve", "--listen", "0.0.0.0:0", "--device", "cpu"]
+    with subprocess.Popen(command, env=ENVIRONMENT | lab.box.variables, stderr=terminal) as server:
+        os.close(terminal)
+        screen = b""
+        while b"serving" not in screen:
+            screen += os.read(keyboard, 4096)
+        server.terminate()
+    os.close(keyboard)
+    assert lab.box.token("show", "admin").encode() in screen
+
+
+def test_a_clients_variables_do_not_open_a_server(lab):
+    file = lab.folder / "secret"
+    file.write_text(WRONG)
+    server = lab.serve(listen="0.0.0.0:0", OUTBOARD_INSECURE="1", OUTBOARD_TOKEN_FILE=str(file))
+    assert "needs a token" in lab.laptop.refusal("status", server.address)
+    assert "does not know" in lab.laptop.refusal("status", server.address, OUTBOARD_TOKEN=WRONG)
 
 
 def test_a_terminal_does_not_show_the_token(lab, guarded):

@@ -112,12 +112,11 @@ void HttpServer::serve(wire::ByteStream& stream) const try {
 }
 
 Response HttpServer::respond(const Request& request) const {
-  std::optional<Viewer> viewer = Viewer{};
-  if (on_loopback_) {
-    if (!names_loopback(request.host)) return {403, "ask for localhost, 127.0.0.1 or [::1]\n"};
-  } else if (options_.tokens) {
-    viewer = identify(request.authorization, options_.tokens->current());
+  if (on_loopback_ && !names_loopback(request.host)) {
+    return {403, "ask for localhost, 127.0.0.1 or [::1]\n"};
   }
+  const std::optional<Viewer> viewer =
+      options_.tokens ? identify(request.authorization, options_.tokens->current()) : Viewer{};
   if (!viewer) {
     return {.status = 401,
             .body = "the password is a viewing key: outboard token show NAME --viewing-key\n",

@@ -20,7 +20,7 @@ using Site = std::function<Response(std::string_view path, const Viewer& viewer)
 
 struct HttpOptions {
   wire::Address listen;
-  /// Asked for off loopback only, where it takes them or `insecure`.
+  /// Every visitor needs one, if there are any. Off loopback it takes these or `insecure`.
   std::shared_ptr<wire::TokenList> tokens;
   bool insecure = false;
 };

@@ -1,8 +1,9 @@
 #include "server/http/message.h"
 
 #include <fmt/core.h>
-#include <strings.h>
 
+#include <algorithm>
+#include <cctype>
 #include <sstream>
 
 namespace outboard::http {
@@ -55,8 +56,8 @@ std::string serialise(const Response& response, bool with_body) {
 }
 
 bool same_name(std::string_view first, std::string_view second) {
-  return first.size() == second.size() &&
-         strncasecmp(first.data(), second.data(), first.size()) == 0;
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  return std::ranges::equal(first, second, {}, lower, lower);
 }
 
 }  // namespace outboard::http
