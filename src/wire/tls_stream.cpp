@@ -13,8 +13,8 @@ namespace outboard::wire {
 namespace {
 
 // Large enough that system calls cost little, and small enough that the peer decrypts one batch
-// while the next is encrypted.
-constexpr size_t kBatchBytes = 64 << 10;
+// while the next is encrypted. With its records' overhead it fits the kernel's largest segment.
+constexpr size_t kBatchBytes = 65000;
 // Far below what one AES-GCM key may protect, so that every model's upload takes this path.
 constexpr size_t kBatchesPerKey = 1024;
 
