@@ -29,20 +29,22 @@ class Release final : public Command {
          "Make a server give up its device; its clients wait until acquire",
          "outboard release",
          {{"keep-memory", "", "Only pause work, and leave the device's memory as it is",
-           &keep_memory_}}});
+           &how_.keep_memory},
+          {"drop-absent", "", "First give up the state of clients that are away or were killed",
+           &how_.drop_absent}}});
   }
 
   int run() override {
     const wire::Address server = server_.apply();
-    const double seconds = seconds_for([&] { request_release(server, keep_memory_); });
+    const double seconds = seconds_for([&] { request_release(server, how_); });
     fmt::print("{} {} its device in {:.2f} s. Clients wait until `outboard acquire`\n",
-               server.text(), keep_memory_ ? "paused" : "released", seconds);
+               server.text(), how_.keep_memory ? "paused" : "released", seconds);
     return 0;
   }
 
  private:
   ServerArguments server_;
-  bool keep_memory_ = false;
+  wire::Release how_;
 };
 
 class Acquire final : public Command {

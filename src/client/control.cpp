@@ -38,8 +38,9 @@ std::string query_status(const wire::Address& server, const LinkOptions& options
   return send_control(server, wire::QueryStatus{}, options);
 }
 
-void request_release(const wire::Address& server, bool keep_memory, const LinkOptions& options) {
-  send_control(server, wire::Release{keep_memory}, options);
+void request_release(const wire::Address& server, const wire::Release& how,
+                     const LinkOptions& options) {
+  send_control(server, how, options);
 }
 
 void request_acquire(const wire::Address& server, const std::string& device,

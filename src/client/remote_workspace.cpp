@@ -11,6 +11,7 @@ namespace {
 // More than one token's inputs, its mask at a great depth included.
 constexpr uint64_t kTokenInputBytes = 256 << 10;
 constexpr uint64_t kEagerBindBytes = 1 << 20;
+constexpr std::chrono::minutes kListLasts{1};
 
 void require_length(Region region, size_t bytes) {
   require(region.bytes == bytes, "{} bytes were given for a region of {}", bytes, region.bytes);
@@ -50,12 +51,14 @@ void RemoteWorkspace::write_weight(Region to, std::span<const std::byte> bytes) 
   if (to.bytes >= kEagerBindBytes) link_.flush();
 }
 
-// The server keeps what it has listed only while the client is present.
+// The server keeps what it has listed only for some minutes without a request.
 std::optional<Digest> RemoteWorkspace::find_held(std::span<const std::byte> bytes) {
-  if (!held_ || listed_at_resumption_ != link_.resumptions()) {
+  const wire::Clock::time_point now = wire::Clock::now();
+  if (!held_ || listed_at_resumption_ != link_.resumptions() || now - last_weight_ > kListLasts) {
     listed_at_resumption_ = link_.resumptions();
     held_.emplace(link_.ask<wire::WeightList>(wire::ListWeights{}).names);
   }
+  last_weight_ = now;
   return held_->find(bytes);
 }
 

@@ -50,6 +50,7 @@ class RemoteWorkspace final : public Workspace {
   ServerLink link_;
   std::optional<HeldWeights> held_;  // From a load's first weight until the next `prepare`.
   uint64_t listed_at_resumption_ = 0;
+  wire::Clock::time_point last_weight_;
   PlanId last_plan_ = 0;
   Batch batch_;
 };

@@ -14,12 +14,12 @@ constexpr std::chrono::milliseconds kLeaveTimeout{1500};
 constexpr size_t kRememberedEnds = 256;
 
 // What is left when other accounts' part in the figures is taken out.
-EngineStatus own_part(EngineStatus status, const std::string& account) {
+EngineStatus own_part(EngineStatus status, const std::string& account, MemoryReport memory) {
   std::erase_if(status.accounts, [&](const AccountStatus& each) { return each.name != account; });
   return {.device = std::move(status.device),
           .state = status.state,
           .reason = std::move(status.reason),
-          .memory = status.memory,
+          .memory = memory,
           .used_bytes = status.accounts.empty() ? 0 : status.accounts.front().used_bytes,
           .releases = status.releases,
           .acquires = status.acquires,
@@ -62,25 +62,36 @@ std::shared_ptr<Session> SessionTable::open(const Key& key, const Caller& caller
   if (const EngineStatus engine = engine_->status(); engine.state == DeviceState::failed) {
     throw Error(ErrorCode::device_failure, engine.reason);
   }
-  make_room();
-  auto workspace = std::make_unique<LocalWorkspace>(engine_, hello.options, &account_of(caller));
+  make_room(caller.viewer);
+  WorkspaceOptions options = hello.options;
+  if (!caller.viewer.admin) options.priority = Priority::normal;  // A high one takes no turns.
+  auto workspace = std::make_unique<LocalWorkspace>(engine_, options, &account_of(caller));
   auto session =
       std::make_shared<Session>(++clients_, hello.name, caller, std::move(workspace), options_);
   return sessions_[key] = std::move(session);
 }
 
 // Only a newcomer displaces absent clients, and a client that comes back is never refused.
-void SessionTable::make_room() {
+void SessionTable::make_room(const Viewer& newcomer) {
+  size_t own = 0;
   std::vector<std::pair<Session::Absence, Session*>> absent;
   std::map<std::string_view, int> of_account;
   for (const auto& [key, session] : sessions_) {
     if (const auto absence = session->absence()) {
       absent.emplace_back(*absence, session.get());
       ++of_account[key.first];
+    } else if (key.first == newcomer.account) {
+      ++own;
     }
   }
   if (sessions_.size() - absent.size() >= options_.max_clients) {
     fail(ErrorCode::link_failure, "all of the server's {} connections are in use",
+         options_.max_clients);
+  }
+  const size_t share = options_.max_clients - options_.max_clients / 4;
+  if (options_.tokens && !newcomer.admin && own >= share) {
+    fail(ErrorCode::link_failure,
+         "this token has {} of the server's {} connections, which is all that one may", own,
          options_.max_clients);
   }
   // The account with the most pays, so that one token's churn cannot push out another's client.
@@ -108,10 +119,24 @@ void SessionTable::leave(const Caller& caller, const wire::SessionId& id) {
   session->await_end(kLeaveTimeout);
 }
 
+void SessionTable::drop_absent() {
+  std::vector<std::shared_ptr<Session>> dropped;
+  std::unique_lock lock(mutex_);
+  for (const auto& [key, session] : sessions_) {
+    if (session->absence())
+      dropped.emplace_back(session)->drop("it was absent when the owner needed the memory");
+  }
+  lock.unlock();
+  for (const auto& session : dropped) session->await_end(kLeaveTimeout);
+}
+
 ServerStatus SessionTable::status(const Viewer& viewer) const {
   ServerStatus status{version(), wire::seconds_of(wire::Clock::now() - started_),
                       engine_->status()};
-  if (!viewer.admin) status.engine = own_part(std::move(status.engine), viewer.account);
+  if (!viewer.admin) {
+    status.engine = own_part(std::move(status.engine), viewer.account,
+                             engine_->memory(&engine_->account(viewer.account)));
+  }
   const std::lock_guard lock(mutex_);
   for (const auto& [key, session] : sessions_) {
     if (!viewer.admin && key.first != viewer.account) continue;

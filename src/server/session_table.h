@@ -19,6 +19,8 @@ class SessionTable {
              ClientConnection connection);
   /// Waits a little for the workspace to be freed, so that the next client finds the memory.
   void leave(const Caller& caller, const wire::SessionId& id);
+  /// Ends the absent sessions, and waits a little for their workspaces to be freed.
+  void drop_absent();
   ServerStatus status(const Viewer& viewer) const;
 
   /// Keeps the heartbeats, follows the tokens, and clears away the sessions that have ended.
@@ -33,7 +35,7 @@ class SessionTable {
 
   Account& account_of(const Caller& caller) const;
   std::shared_ptr<Session> open(const Key& key, const Caller& caller, const wire::Hello& hello);
-  void make_room();
+  void make_room(const Viewer& newcomer);
   void clear_ended();
   void follow_token(Session& session);
 

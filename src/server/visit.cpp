@@ -78,7 +78,8 @@ void Visit::run() noexcept {
   } catch (const Error& reason) {
     refuse(reason);
   } catch (const std::exception& error) {
-    refuse(Error(ErrorCode::link_failure, error.what()));
+    reception_.log_refusal(peer_, error.what());  // No memory or thread: it may pass.
+    tcp_.interrupt();
   }
   greeting_ = false;
   finished_ = true;
@@ -120,8 +121,10 @@ wire::Frame Visit::receive_hello() try {
                "the first message is not a greeting");
   return frame;
 } catch (const wire::TimedOut&) {
-  fail(ErrorCode::link_failure, "it sent no greeting within {:g} s",
-       wire::seconds_of(reception_.options.greeting_timeout));
+  // With no Failure, which a client that is resuming over a bad link would take as final.
+  reception_.log_refusal(peer_, fmt::format("it sent no greeting within {:g} s",
+                                            wire::seconds_of(reception_.options.greeting_timeout)));
+  throw;
 }
 
 void Visit::run_errand(const Caller& caller, const wire::Hello& hello) {
@@ -130,7 +133,7 @@ void Visit::run_errand(const Caller& caller, const wire::Hello& hello) {
          static_cast<int>(hello.purpose));
   }
   const CountedErrand errand(reception_.errands);
-  if (errand.is_too_many()) {
+  if (errand.is_too_many() && !caller.viewer.admin) {
     fail(ErrorCode::link_failure, "it is answering {} other commands", kMaxErrands);
   }
   if (hello.purpose == wire::Purpose::leave) reception_.sessions.leave(caller, hello.session);
@@ -165,6 +168,7 @@ std::string Visit::obey(const Viewer& viewer, const wire::Message& request) {
   }
   log::info("{} ({}) asks to {} the device", peer_.text(), viewer.account, verb);
   if (release != nullptr) {
+    if (release->drop_absent) reception_.sessions.drop_absent();
     reception_.engine->release(release->keep_memory);
   } else {
     reception_.engine->acquire(acquire->device);

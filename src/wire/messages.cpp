@@ -111,7 +111,7 @@ class Packer {
   }
   Root operator()(const QueryStatus& /*query*/) { return root(schema::CreateQueryStatus(out_)); }
   Root operator()(const Release& call) {
-    return root(schema::CreateRelease(out_, call.keep_memory));
+    return root(schema::CreateRelease(out_, call.keep_memory, call.drop_absent));
   }
   Root operator()(const Acquire& call) {
     return root(schema::CreateAcquireDirect(out_, call.device.c_str()));
@@ -164,7 +164,7 @@ Array unpack_as(const flatbuffers::Vector<uint8_t>* bytes) {
 }
 
 Hello unpack(const schema::Hello* hello) {
-  const Priority priority = hello->priority() == 0 ? Priority::normal : Priority::high;
+  const Priority priority = hello->priority() == 1 ? Priority::high : Priority::normal;
   std::string name = unpack(hello->name()).substr(0, kMaxNameBytes);
   std::ranges::replace_if(name, [](unsigned char byte) { return byte > '~'; }, '?');
   return {{priority, hello->fuse()},
@@ -254,7 +254,10 @@ Message unpack(const schema::Message& message) {
       return BindWeight{unpack(body->to()), unpack_as<Digest>(body->digest())};
     }
     case Body::QueryStatus: return QueryStatus{};
-    case Body::Release: return Release{message.body_as_Release()->keep_memory()};
+    case Body::Release: {
+      const auto* body = message.body_as_Release();
+      return Release{body->keep_memory(), body->drop_absent()};
+    }
     case Body::Acquire: return Acquire{unpack(message.body_as_Acquire()->device())};
     case Body::Done: return Done{message.body_as_Done()->report()->str()};
     case Body::NONE: break;

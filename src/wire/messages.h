@@ -157,6 +157,7 @@ struct BindWeight {
 struct QueryStatus {};
 struct Release {
   bool keep_memory = false;
+  bool drop_absent = false;  ///< First ends the sessions of clients that are away.
 };
 struct Acquire {
   std::string device;

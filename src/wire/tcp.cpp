@@ -2,7 +2,6 @@
 // that no byte is handed from one thread to another.
 #include "wire/tcp.h"
 
-#include <asio/connect.hpp>
 #include <asio/io_context.hpp>
 #include <asio/ip/tcp.hpp>
 #include <fcntl.h>
@@ -11,6 +10,7 @@
 
 #include <algorithm>
 #include <array>
+#include <list>
 #include <utility>
 
 #include "base/error.h"
@@ -24,6 +24,7 @@ constexpr int kSocketBufferBytes = 4 << 20;
 constexpr int kIdleSecondsBeforeProbing = 30;
 constexpr int kSecondsBetweenProbes = 10;
 constexpr int kProbes = 3;
+constexpr std::chrono::milliseconds kHeadStart{250};  // Of each of a name's addresses.
 constexpr int kUnansweredMilliseconds = 60'000;
 
 void set_tcp_option(tcp::socket& socket, int option, int value) {
@@ -141,13 +142,28 @@ class TcpStream final : public TcpConnection {
 
 std::unique_ptr<TcpConnection> connect_tcp(const Address& address, Clock::duration timeout) try {
   const auto context = std::make_shared<asio::io_context>();
-  tcp::socket socket(*context);
-  asio::error_code result = asio::error::timed_out;
-  asio::async_connect(socket, resolve(*context, address),
-                      [&](const asio::error_code& error, const tcp::endpoint&) { result = error; });
-  context->run_for(timeout);
-  if (result) fail(ErrorCode::link_failure, "{}", result.message());
-  return std::make_unique<TcpStream>(context, std::move(socket));
+  const auto entries = resolve(*context, address);
+  const Clock::time_point deadline = Clock::now() + timeout;
+  // An address that drops packets must not use up the others' time, so the tries overlap.
+  std::list<tcp::socket> sockets;
+  tcp::socket* connected = nullptr;
+  asio::error_code failure;
+  size_t failures = 0;
+  for (auto entry = entries.begin(); entry != entries.end() && connected == nullptr;) {
+    tcp::socket& socket = sockets.emplace_back(*context);
+    socket.async_connect(entry->endpoint(), [&, own = &socket](const asio::error_code& error) {
+      if (!error) connected = own;
+      if (error) failure = error;
+      failures += error ? 1 : 0;
+    });
+    const Clock::time_point until =
+        ++entry == entries.end() ? deadline : std::min(deadline, Clock::now() + kHeadStart);
+    context->restart();
+    while (connected == nullptr && context->run_one_until(until) > 0) continue;
+  }
+  if (connected != nullptr) return std::make_unique<TcpStream>(context, std::move(*connected));
+  if (failures < sockets.size()) failure = asio::error::timed_out;
+  fail(ErrorCode::link_failure, "{}", failure.message());
 } catch (const asio::system_error& error) {
   fail(ErrorCode::link_failure, "{}", error.code().message());
 }

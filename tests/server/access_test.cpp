@@ -1,5 +1,6 @@
 // Who may do what on a server with tokens.
 #include <algorithm>
+#include <list>
 
 #include "client/control.h"
 #include "server/loopback.h"
@@ -27,9 +28,8 @@ class Tokens : public Loopback {
 TEST_F(Tokens, WithoutAValidOneNothingIsLearntOrChanged) {
   EXPECT_TRUE(fails_with(ErrorCode::link_failure, {server->address(), "needs a token"},
                          [&] { const RemoteWorkspace workspace(address()); }));
-  EXPECT_TRUE(
-      fails_with(ErrorCode::link_failure, {server->address(), "does not know this token"},
-                 [&] { request_release(address(), false, {.secret = wire::make_secret()}); }));
+  EXPECT_TRUE(fails_with(ErrorCode::link_failure, {server->address(), "does not know this token"},
+                         [&] { request_release(address(), {}, {.secret = wire::make_secret()}); }));
   EXPECT_TRUE(server->status().clients.empty());
   EXPECT_EQ(server->status().engine.releases, 0U);
 }
@@ -56,8 +56,8 @@ TEST_F(Tokens, OnlyAnAdminReleasesOrAcquires) {
   const auto is_refused = [](const std::function<void()>& call) {
     return fails_with(ErrorCode::invalid_argument, {"only an admin"}, call);
   };
-  EXPECT_TRUE(is_refused([&] { request_release(address(), false, as(guest)); }));
-  request_release(address(), false, as(owner));
+  EXPECT_TRUE(is_refused([&] { request_release(address(), {}, as(guest)); }));
+  request_release(address(), {}, as(owner));
   EXPECT_TRUE(is_refused([&] { request_acquire(address(), "", as(guest)); }));
   EXPECT_EQ(server->status().engine.state, DeviceState::released);
 }
@@ -88,6 +88,33 @@ TEST_F(Tokens, OnesAbsentClientsDoNotDisplaceAnothers) {
   const RemoteWorkspace newcomer(address(), {}, as(guest));
   ASSERT_TRUE(eventually([&] { return absent() == 2; }));
   EXPECT_EQ(server->status().clients.at(0).account, "owner");
+}
+
+TEST_F(Tokens, AGuestCannotTakeAllConnections) {
+  ServerOptions options{.tokens = std::make_shared<wire::TokenList>(std::vector{owner, guest})};
+  options.max_clients = 4;
+  start(options);
+  std::list<RemoteWorkspace> guests;
+  for (int i = 0; i < 3; ++i) guests.emplace_back(address(), WorkspaceOptions{}, as(guest));
+  EXPECT_TRUE(fails_with(ErrorCode::link_failure, {"3 of the server's 4"},
+                         [&] { const RemoteWorkspace more(address(), {}, as(guest)); }));
+  RemoteWorkspace owners(address(), {}, as(owner));
+  EXPECT_TRUE(works(owners));
+}
+
+TEST_F(Tokens, AReleaseDropsAbsentClientsOnlyWhenAsked) {
+  const RemoteWorkspace present(address(), {}, as(guest));
+  wire::Hello hello{.session = {1}};
+  greet_first(route_to(address(), as(guest)), hello, {});
+  const auto count = [&](bool is_present) {
+    return std::ranges::count(server->status().clients, is_present, &ClientStatus::present);
+  };
+  ASSERT_TRUE(eventually([&] { return count(false) == 1; }));
+  request_release(address(), {}, as(owner));
+  EXPECT_EQ(count(false), 1);
+  request_release(address(), {.drop_absent = true}, as(owner));
+  EXPECT_TRUE(eventually([&] { return count(false) == 0; }));
+  EXPECT_EQ(count(true), 1);
 }
 
 TEST_F(Tokens, WithdrawingOneEndsItsSessions) {

@@ -66,7 +66,8 @@ TEST_F(BadPeer, ARequestBeforeTheGreeting) {
 TEST_F(BadPeer, Silence) {
   start({.greeting_timeout = kShortDeadline});
   RawPeer peer(address());
-  expect_dropped(peer, "no greeting within 0.3 s");
+  EXPECT_EQ(peer.last_words(), "");  // A client that is resuming would take a Failure as final.
+  EXPECT_TRUE(next_client_works());
 }
 
 TEST_F(BadPeer, AGreetingThatTrickles) {
@@ -79,7 +80,7 @@ TEST_F(BadPeer, AGreetingThatTrickles) {
     std::this_thread::sleep_for(kShortDeadline / 2);
     peer.send_object(std::byte{0xff});
   }
-  expect_dropped(peer, "no greeting within 0.3 s");
+  EXPECT_EQ(peer.last_words(), "");
 }
 
 TEST_F(BadPeer, HalfAMessage) {

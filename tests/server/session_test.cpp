@@ -153,7 +153,7 @@ TEST_F(Sessions, ClientsWaitOutAReleaseAndSayWhyOnce) {
   RemoteWorkspace workspace(network.route(), {}, {.silence_timeout = 500ms});
   const Bytes noise = check::Random(1).bytes(1 << 20);
   const Region region{workspace.allocate(noise.size()), 0, noise.size()};
-  request_release(address(), false);
+  request_release(address(), {});
   testing::internal::CaptureStderr();
   auto stuck = std::async(std::launch::async, [&] {
     for (int i = 0; i < 64; ++i) workspace.write(region, noise);
@@ -176,7 +176,7 @@ TEST_F(Sessions, AGoodbyeIsHeardWhileTheDeviceIsReleased) {
   {
     RemoteWorkspace workspace(address());
     const PlanId plan = workspace.prepare(doubling_graph(workspace.allocate(16)));
-    request_release(address(), false);
+    request_release(address(), {});
     workspace.run(plan);
     workspace.fence();
   }
@@ -192,7 +192,7 @@ TEST_F(Sessions, ALongReleaseIsNoFailure) {
   workspace.fence();
   ASSERT_TRUE(eventually([&] { return controls.runs == 1; }));
   auto release = std::async(std::launch::async,
-                            [&] { request_release(address(), false, {.silence_timeout = 500ms}); });
+                            [&] { request_release(address(), {}, {.silence_timeout = 500ms}); });
   EXPECT_EQ(release.wait_for(1200ms), std::future_status::timeout);
   controls.hold_runs = false;
   release.get();
@@ -228,7 +228,7 @@ TEST_F(Sessions, StoppingWaitsForNoReleasedDeviceAndNoClient) {
   for (int i = 0; i < 6; ++i) deaf.send(wire::Read{{1, 0, wire::kMaxReadBytes}});
   RemoteWorkspace waiting(address());
   const PlanId plan = waiting.prepare(doubling_graph(waiting.allocate(16)));
-  request_release(address(), false);
+  request_release(address(), {});
   waiting.run(plan);
   const FenceId fence = waiting.fence();
   server->stop();
