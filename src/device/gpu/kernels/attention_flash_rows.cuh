@@ -47,12 +47,15 @@ class TeamRows {
 #pragma unroll
     for (int i = 0; i < kColumns / 4; ++i) {
       const int octet = first_column + i / 2 * 8;
-      const std::byte* pair = query_rows_[i % 2] + (octet + team_lane() % 4 * 2) * sizeof(float);
+      const int column = octet + team_lane() % 4 * 2;
       if constexpr (kAmdLimits) {
-        // A branch around each load would have the compiler spill all that were loaded before.
-        const auto loaded = load<float2>(octet < columns ? pair : query_rows_[i % 2]);
-        raw.pairs[i] = {octet < columns ? loaded.x : 0, octet < columns ? loaded.y : 0};
+        // A branch around each load would spill those before it, and a condition that all lanes
+        // share would take scalar registers, of which there are too few.
+        const auto loaded =
+            load<float2>(query_rows_[i % 2] + min(column, columns - 2) * sizeof(float));
+        raw.pairs[i] = {column < columns ? loaded.x : 0, column < columns ? loaded.y : 0};
       } else {
+        const std::byte* pair = query_rows_[i % 2] + column * sizeof(float);
         raw.pairs[i] = octet < columns ? load<float2>(pair) : float2{};
       }
     }

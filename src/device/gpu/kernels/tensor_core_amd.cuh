@@ -118,7 +118,8 @@ OUTBOARD_DEVICE void collect(float (&sums)[4], const LaneProduct& product, int p
 template <bool kTransposed, int kParts, int kSteps, typename RowAt>
 OUTBOARD_DEVICE void add_product(float (&sums)[kParts][4], const uint32_t (&a)[kSteps][4],
                                  const RowAt& b) {
-  constexpr int kStepsAtOnce = kSteps % 4 == 0 ? 4 : kSteps % 2 == 0 ? 2 : 1;  // For registers.
+  constexpr int kStepsAtOnce = std::min(kSteps, 16 / kLanePairs);  // Sixteen registers of a.
+  static_assert(kSteps % kStepsAtOnce == 0);
   const int j = team_lane() % 16;
   const int column = column_of_lane(j);
   // Where a lane's pair i lies in a step: in which octet, and in which half of that.
