@@ -150,7 +150,8 @@ void Session::start_read(const ggml::Tensor& tensor, uint64_t offset, std::span<
   const std::scoped_lock lock(mutex_);
   reads_.push_back({bytes, vocabulary_.type_of(tensor)});
   const Region region = region_of(tensor, offset, bytes.size());
-  const bool started = in_order([&] {
+  const bool started = attempt([&] {
+    flush_partial_weight();
     if (holds_logit_rows(tensor, offset, bytes.size())) {
       workspace_->read_logits(region, bytes, static_cast<uint32_t>(tensor.shape[0]), logits_);
     } else {
@@ -248,6 +249,7 @@ bool Session::gather_weight(const ggml::Tensor& tensor, uint64_t offset,
 
 void Session::flush_partial_weight() {
   if (partial_.bytes.empty()) return;
+  read_ahead_.discard();
   const PartialWeight partial = std::exchange(partial_, {});
   workspace_->write({partial.whole.buffer, partial.whole.offset, partial.bytes.size()},
                     partial.bytes);

@@ -121,8 +121,11 @@ class Translator final : public NodeSink {
     const bool whole = view.offset == 0 && view.shape == view.tensor->shape &&
                        view.strides == view.tensor->strides;
     if (!whole) return add_value(view, known);
-    if (known.value == kNoValue) known.value = add_value(view, known);
-    return known.value;
+    if (known.value != kNoValue) return known.value;
+    const size_t nodes = result_.graph.nodes.size();
+    const ValueId value = add_value(view, known);
+    if (result_.graph.nodes.size() == nodes) known.value = value;  // A copy could go stale.
+    return value;
   }
 
   ValueId add_value(const View& view, const Known& known) {
@@ -131,16 +134,30 @@ class Translator final : public NodeSink {
     const uint32_t temporary = &root == &tensor ? known.temporary : known_[&root].temporary;
     const Layout& layout = view;
     const uint64_t offset = offset_of(tensor) + view.offset;
+    // Sliding windows have more elements than their root, and validation wants room for them all.
+    const auto room = static_cast<uint64_t>(layout.row_bytes() * layout.rows());
     if (temporary == kStored) {
-      return result_.graph.add_value({Storage::buffer, buffer_of(root), offset, layout});
+      const Value value{Storage::buffer, buffer_of(root), offset, layout};
+      const bool fits = room <= allocation_of(host_, root).bytes;
+      return result_.graph.add_value(fits ? value : copy_with_room(value, room));
     }
     if (&root != &tensor) {
-      // Sliding windows have more elements than their root, and validation wants room for them all.
       uint64_t& bytes = result_.graph.temporaries[temporary];
-      bytes = std::max<uint64_t>(bytes, layout.row_bytes() * layout.rows());
+      bytes = std::max(bytes, room);
     }
     return result_.graph.add_value(
         {Storage::temporary, temporary, offset - offset_of(root), layout});
+  }
+
+  Value copy_with_room(const Value& value, uint64_t room) {
+    const int64_t bytes = value.layout.span_bytes();
+    const Layout span = Layout::dense(Type::i8, {bytes, 1, 1, 1});
+    const uint32_t temporary = add_temporary(std::max<uint64_t>(room, bytes));
+    Node copy{.op = Op::copy};
+    copy.inputs[0] = result_.graph.add_value({value.storage, value.handle, value.offset, span});
+    copy.output = result_.graph.add_value({Storage::temporary, temporary, 0, span});
+    result_.graph.nodes.push_back(copy);
+    return {Storage::temporary, temporary, 0, value.layout};
   }
 
   BufferId buffer_of(const ggml::Tensor& root) const {

@@ -73,6 +73,16 @@ TEST_F(Operations, Moves) {
   });
 }
 
+TEST_F(Operations, SlidingWindowsOverAnInput) {
+  check("sum_rows", [](ggml_context* c) {
+    ggml_tensor* windows = ggml_view_2d(c, tensor(c, {16000, 1, 1, 1}), 40, 1, 640, 0);
+    windows->ne[0] = 400;  // ggml checks a view's size as if it were dense.
+    windows->ne[1] = 98;
+    windows->nb[2] = windows->nb[3] = windows->nb[1] * 98;
+    return ggml_sum_rows(c, windows);
+  });
+}
+
 TEST_F(Operations, WritesToEveryCacheType) {
   for (const ggml_type type :
        {GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0,

@@ -30,6 +30,7 @@ class ExpertMatmul final : public Kernel {
         task_columns_(round_up(divide_up(kTaskWeights, x_.columns() + 1), width_)),
         sums_(layout_.add<float>(batch_rows_ * width_, machine.pool->threads())) {
     const int64_t rows = result_.rows();
+    choices_ = layout_.add<Choice>(rows);
     const int64_t places = rows + std::min(rows, weights_.shape[2]) * (tile_rows_ - 1);
     if (weights_.packed) {
       routines_ = machine.simd->quantised.for_type(weights_.type);
@@ -44,7 +45,7 @@ class ExpertMatmul final : public Kernel {
   uint64_t work_bytes() const override { return layout_.bytes(); }
 
   bool run(std::byte* work) const override {
-    std::vector<Choice> choices;
+    std::span choices(choices_.in(work), result_.rows());
     const bool ids_in_range = read_ids(choices);
     std::ranges::sort(choices);
     const std::vector<Batch> batches = cut_into_batches(choices);
@@ -84,15 +85,15 @@ class ExpertMatmul final : public Kernel {
     int64_t places() const { return round_up(std::ssize(choices), tile); }
   };
 
-  // Rows without an expert are cleared here.
-  bool read_ids(std::vector<Choice>& choices) const {
+  // Leaves `choices` as long as there are rows with an expert. The others are cleared here.
+  bool read_ids(std::span<Choice>& choices) const {
     bool in_range = true;
-    choices.reserve(result_.rows());
+    size_t count = 0;
     for (int64_t row = 0; row < result_.rows(); ++row) {
       const RowIndex at = row_index(result_, row);
       const auto id = load<int32_t>(ids_.row(at.i2, 0, 0) + at.i1 * ids_.strides[0]);
       if (id >= 0 && id < weights_.shape[2]) {
-        choices.push_back({id, row});
+        choices[count++] = {id, row};
         continue;
       }
       in_range = in_range && id == kNoExpert;
@@ -101,6 +102,7 @@ class ExpertMatmul final : public Kernel {
         result_access_.write(zeros.data(), row_at(result_, at), piece);
       });
     }
+    choices = choices.first(count);
     return in_range;
   }
 
@@ -177,6 +179,7 @@ class ExpertMatmul final : public Kernel {
   int64_t blocks_ = 0;
   WorkLayout layout_;
   WorkArray<float> sums_;
+  WorkArray<Choice> choices_;
   WorkArray<simd::Group> quantised_;
   WorkArray<float> decoded_;
 };

@@ -89,30 +89,23 @@ void convolve_channels(const Call& call) {
   const auto axes = call.parameters.as<WindowParameters>().axes;
   set_elements(call.output, [&](const Index& at) {
     double sum = 0;
-    for_each_index({axes[0].size, axes[1].size, 1, 1}, [&](const Index& tap) {
-      const Index from{covered(axes[0], at[0], tap[0]), covered(axes[1], at[1], tap[1]), at[2],
-                       at[3]};
-      sum += element(call.inputs[0], from) * element(call.inputs[1], {tap[0], tap[1], at[2]});
+    // Only the part of the window that lies in the input, since a margin may be vast.
+    Index first{0, 0, at[2], at[3]};
+    Shape inside{1, 1, 1, 1};
+    for (int axis = 0; axis < 2; ++axis) {
+      const int64_t start = covered(axes[axis], at[axis], 0);
+      first[axis] = std::max<int64_t>(start, 0);
+      const int64_t end = std::min<int64_t>(start + axes[axis].size, call.inputs[0].shape[axis]);
+      inside[axis] = std::max<int64_t>(end - first[axis], 0);
+    }
+    for_each_index(inside, [&](const Index& tap) {
+      const double value =
+          element(call.inputs[0], {first[0] + tap[0], first[1] + tap[1], at[2], at[3]});
+      peak = std::fmax(peak, value);
+      sum += value;
+      ++count;
     });
-    return sum;
-  });
-}
-
-void pool(const Call& call) {
-  const auto pool = call.parameters.as<PoolParameters>();
-  const auto& axes = pool.axes;
-  set_elements(call.output, [&](const Index& at) {
-    double sum = 0;
-    double count = 0;
-    double peak = std::numeric_limits<float>::lowest();
-    for_each_index({axes[0].size, axes[1].size, 1, 1}, [&](const Index& tap) {
-      const Index from{covered(axes[0], at[0], tap[0]), covered(axes[1], at[1], tap[1]), at[2],
-                       at[3]};
-      const bool inside = contains(call.inputs[0], from);
-      if (inside) peak = std::fmax(peak, element(call.inputs[0], from));
-      if (inside || pool.pooling == Pooling::mean) ++count;
-      sum += element(call.inputs[0], from);
-    });
+    if (pool.pooling == Pooling::mean) count = static_cast<double>(axes[0].size) * axes[1].size;
     return pool.pooling == Pooling::maximum ? peak : sum / std::max(count, 1.0);
   });
 }
