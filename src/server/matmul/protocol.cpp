@@ -1,32 +1,16 @@
 #include "server/matmul/protocol.h"
 
-#include <array>
-#include <utility>
-
 #include "base/checked.h"
 #include "base/text.h"
+#include "tensor/ggml_types.h"
 
 namespace outboard::matmul {
 namespace {
 
-// ggml's numbers, which GGUF files have fixed for good.
-constexpr auto kWeightTypes = std::to_array<std::pair<uint32_t, Type>>({
-    {0, Type::f32},      {1, Type::f16},     {2, Type::q4_0},     {3, Type::q4_1},
-    {6, Type::q5_0},     {7, Type::q5_1},    {8, Type::q8_0},     {10, Type::q2_k},
-    {11, Type::q3_k},    {12, Type::q4_k},   {13, Type::q5_k},    {14, Type::q6_k},
-    {16, Type::iq2_xxs}, {17, Type::iq2_xs}, {18, Type::iq3_xxs}, {19, Type::iq1_s},
-    {20, Type::iq4_nl},  {21, Type::iq3_s},  {22, Type::iq2_s},   {23, Type::iq4_xs},
-    {29, Type::iq1_m},   {30, Type::bf16},   {34, Type::tq1_0},   {35, Type::tq2_0},
-    {39, Type::mxfp4},   {40, Type::nvfp4},  {41, Type::q1_0},    {42, Type::q2_0},
-    {43, Type::f8_e4m3},
-});
-
 Type weight_type(uint32_t number) {
-  for (const auto& [known, type] : kWeightTypes) {
-    if (known == number) return type;
-  }
-  fail(ErrorCode::invalid_argument, "ggml type {} is not supported (is the dialect right?)",
-       number);
+  const std::optional<Type> type = find_ggml_type(number);
+  require(type && is_real(*type), "ggml type {} is not supported (is the dialect right?)", number);
+  return *type;
 }
 
 Layout matrix(Type type, uint32_t columns, uint32_t rows) {
