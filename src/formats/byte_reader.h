@@ -32,7 +32,7 @@ class ByteReader {
   template <typename T>
   T number() {
     T value;
-    std::memcpy(&value, text(sizeof value).data(), sizeof value);
+    std::memcpy(&value, bytes_.data() + advance(sizeof value), sizeof value);
     return value;
   }
 

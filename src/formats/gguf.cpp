@@ -110,6 +110,7 @@ TensorFile read_gguf(const SharedBytes& bytes) {
   while (entries.size() < tensor_count) entries.push_back(gguf_entry(reader));
   const uint64_t alignment = gguf_alignment(file);
   const uint64_t data = (reader.position() + alignment - 1) / alignment * alignment;
+  SizeAllowance allowance(bytes.size());
   for (const GgufEntry& entry : entries) {
     reading("tensor " + entry.name, [&] {
       const std::optional<Type> type = find_ggml_type(entry.type);
@@ -117,6 +118,7 @@ TensorFile read_gguf(const SharedBytes& bytes) {
       const int64_t size = dense_bytes(*type, entry.shape);
       add_tensor(file, entry.name,
                  {*type, entry.shape, reader.bytes_at(checked_add(data, entry.offset), size)});
+      allowance.take(size);
     });
   }
   return file;

@@ -84,12 +84,13 @@ struct StorageView {
 
 class TensorCollector {
  public:
-  TensorCollector(Storages storages, CopyAllowance allowance)
+  TensorCollector(Storages storages, SizeAllowance allowance)
       : storages_(std::move(storages)), allowance_(allowance) {}
 
   TensorFile collect(const PickleValue& root) && {
     require(root.kind == Kind::dictionary, "the file holds no dictionary of tensors");
-    add_members(weights_within(root), "");
+    const PickleValue* weights = weights_within(root);
+    add_members(weights != nullptr ? *weights : root, "");
     return std::move(file_);
   }
 
@@ -99,14 +100,14 @@ class TensorCollector {
   static constexpr size_t kMostMembers = size_t{1} << 18;
 
   // Training programs keep the weights under one of these keys, beside their own state.
-  static const PickleValue& weights_within(const PickleValue& root) {
+  static const PickleValue* weights_within(const PickleValue& root) {
     for (const char* key : {"params_ema", "params", "state_dict", "model"}) {
       for (size_t i = 0; i < root.items.size(); i += 2) {
         const PickleValue& value = *root.items[i + 1];
-        if (root.items[i]->text == key && holds_a_call(value)) return value;
+        if (root.items[i]->text == key && holds_a_call(value)) return &value;
       }
     }
-    return root;
+    return nullptr;
   }
 
   static bool holds_a_call(const PickleValue& value) {
@@ -146,7 +147,7 @@ class TensorCollector {
     const SharedBytes& storage = found->second;
     require(view.offset >= 0 && view.last_element() < std::ssize(storage) / type->bytes,
             "it reaches outside its storage of {} bytes", storage.size());
-    if (!view.is_dense() || type->convert != nullptr) allowance_.take(size);
+    allowance_.take(size);
     if (view.is_dense()) {
       return type->tensor(view.shape, storage.part(view.offset * type->bytes, size));
     }
@@ -159,7 +160,7 @@ class TensorCollector {
   }
 
   Storages storages_;
-  CopyAllowance allowance_;
+  SizeAllowance allowance_;
   TensorFile file_;
   size_t members_ = 0;
 };
@@ -187,7 +188,7 @@ std::string archive_folder(const ZipArchive& archive) {
 
 TensorFile read_pytorch_archive(const SharedBytes& bytes) {
   ZipArchive archive(bytes);
-  CopyAllowance allowance(bytes.size());
+  SizeAllowance allowance(bytes.size());
   const std::string folder = archive_folder(archive);
   const auto order = archive.read(folder + "byteorder", allowance);
   require(!order || order->text() == "little", "big-endian PyTorch files are not supported");
@@ -224,7 +225,7 @@ TensorFile read_pytorch_stream(const SharedBytes& bytes) {
     const auto elements = reader.number<uint64_t>();
     storages[key->text] = reader.bytes(checked_multiply<uint64_t>(elements, type->second->bytes));
   }
-  return TensorCollector(std::move(storages), CopyAllowance(bytes.size())).collect(*pickle.root);
+  return TensorCollector(std::move(storages), SizeAllowance(bytes.size())).collect(*pickle.root);
 }
 
 }  // namespace outboard::formats

@@ -20,12 +20,12 @@ inline void add_tensor(TensorFile& file, const std::string& name, StoredTensor t
 }
 
 /// Bounds the memory that a small file can claim by compressing or repeating its bytes.
-class CopyAllowance {
+class SizeAllowance {
  public:
-  explicit CopyAllowance(uint64_t file_bytes) : left_(16 * file_bytes + (uint64_t{16} << 20)) {}
+  explicit SizeAllowance(uint64_t file_bytes) : left_(16 * file_bytes + (uint64_t{16} << 20)) {}
 
   void take(uint64_t bytes) {
-    require(bytes <= left_, "unpacking {} more bytes is out of proportion to the file", bytes);
+    require(bytes <= left_, "the tensors' sizes are out of proportion to the file's");
     left_ -= bytes;
   }
 

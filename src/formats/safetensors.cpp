@@ -9,7 +9,7 @@ namespace outboard::formats {
 namespace {
 
 StoredTensor safetensors_entry(const Json& entry, const ByteReader& data,
-                               CopyAllowance& allowance) {
+                               SizeAllowance& allowance) {
   const std::string& type_name = entry.at("dtype").text();
   const ScalarType* type = find_safetensors_type(type_name);
   require(type != nullptr, "the element type {} is not supported", type_name);
@@ -25,7 +25,7 @@ StoredTensor safetensors_entry(const Json& entry, const ByteReader& data,
           "{} {} takes {} bytes, but its offsets are {} and {}", type_name, describe(shape), size,
           begin, end);
   const SharedBytes bytes = data.bytes_at(data.position() + begin, size);
-  if (type->convert != nullptr) allowance.take(size);
+  allowance.take(size);
   return type->tensor(std::move(shape), bytes);
 }
 
@@ -34,7 +34,7 @@ StoredTensor safetensors_entry(const Json& entry, const ByteReader& data,
 TensorFile read_safetensors(const SharedBytes& bytes) {
   ByteReader reader(bytes);
   const Json header = Json::parse(reader.counted_text<uint64_t>());
-  CopyAllowance allowance(bytes.size());
+  SizeAllowance allowance(bytes.size());
   TensorFile file;
   for (const Json& entry : header.children()) {
     if (entry.key != "__metadata__") {

@@ -77,7 +77,7 @@ std::vector<std::string> ZipArchive::names() const {
   return found;
 }
 
-std::optional<SharedBytes> ZipArchive::read(const std::string& name, CopyAllowance& allowance) {
+std::optional<SharedBytes> ZipArchive::read(const std::string& name, SizeAllowance& allowance) {
   zip_stat_t status;
   if (zip_stat(archive_, name.c_str(), 0, &status) != 0) return std::nullopt;
   if (status.size == 0) return SharedBytes();

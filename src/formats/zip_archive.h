@@ -19,7 +19,7 @@ class ZipArchive {
 
   std::vector<std::string> names() const;
   /// An entry that is not compressed, as none of PyTorch's is, is neither copied nor summed.
-  std::optional<SharedBytes> read(const std::string& name, CopyAllowance& allowance);
+  std::optional<SharedBytes> read(const std::string& name, SizeAllowance& allowance);
 
  private:
   struct Source;

@@ -13,10 +13,11 @@ Tokenizer::Tokenizer(std::vector<std::string> tokens) : tokens_(std::move(tokens
     if (!tokens_[id].empty()) sorted_.push_back(id);
   }
   const auto bytes_of = [&](int32_t id) { return bytes(id); };
-  std::ranges::stable_sort(sorted_, {}, bytes_of);
+  std::ranges::sort(sorted_, {}, bytes_of);
   const auto twin = std::ranges::adjacent_find(sorted_, {}, bytes_of);
   if (twin != sorted_.end()) {
-    fail(ErrorCode::invalid_argument, "tokens {} and {} are the same", twin[0], twin[1]);
+    fail(ErrorCode::invalid_argument, "tokens {} and {} are the same", std::min(twin[0], twin[1]),
+         std::max(twin[0], twin[1]));
   }
 }
 

@@ -13,9 +13,10 @@ namespace {
 
 std::optional<uint32_t> whole_number(std::string_view digits, int base) {
   uint32_t value = 0;
-  const char* end = digits.data() + digits.size();
-  const auto result = std::from_chars(digits.data(), end, value, base);
-  return result.ec == std::errc{} && result.ptr == end ? std::optional(value) : std::nullopt;
+  const auto [end, error] =
+      std::from_chars(digits.data(), digits.data() + digits.size(), value, base);
+  return error == std::errc{} && end == digits.data() + digits.size() ? std::optional(value)
+                                                                      : std::nullopt;
 }
 
 std::string as_utf8(uint32_t code) {
