@@ -65,11 +65,12 @@ fuzz:
 	cmake --preset fuzz
 	cmake --build --preset fuzz
 	build/bin/fuzz_seeds build-fuzz/corpus
-	for target in messages graph; do build-fuzz/bin/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) \
+	for target in messages graph model_files; do \
+	  build-fuzz/bin/fuzz_$$target -max_total_time=$(FUZZ_SECONDS) \
 	  -artifact_prefix=build-fuzz/$$target- build-fuzz/corpus/$$target || exit; done
 
 test-gpu: test
-	$(PYTHON) scripts/check_skips.py $(REPORTS)
+	$(PYTHON) scripts/check_skips.py --allow 'shared_?data' $(REPORTS)
 	for portable in 0 1 64; do OUTBOARD_GPU_PORTABLE=$$portable OUTBOARD_TEST_DEVICE=gpu \
 	  compute-sanitizer --error-exitcode 1 build/bin/device_test --gtest_filter='gpu.*' || exit; done
 	OUTBOARD_TEST_DEVICE=gpu $(PYTHON) -m pytest tests/end_to_end

@@ -1,4 +1,4 @@
-// fuzz_seeds FOLDER writes the fuzzers' first inputs to FOLDER/messages and FOLDER/graph.
+// fuzz_seeds FOLDER writes the fuzzers' first inputs to a folder for each, inside FOLDER.
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
@@ -7,6 +7,7 @@
 
 #include "check/cases/cases.h"
 #include "fuzz/graph_input.h"
+#include "fuzz/model_file_seeds.h"
 #include "support/random_graph.h"
 #include "wire/sample_messages.h"
 
@@ -62,6 +63,9 @@ void write_seeds(const std::filesystem::path& folder) {
     if (count < kCasesOfAGroup && add_if_small(graphs, entry.trial())) ++count;
   }
   for (uint64_t seed = 0; seed < 40; ++seed) add_if_small(graphs, check::random_graph(seed));
+
+  Corpus files(folder / "model_files");
+  for (const std::string& file : model_file_seeds()) files.add({std::as_bytes(std::span(file))});
 }
 
 }  // namespace

@@ -1,0 +1,54 @@
+// Any bytes, as a model, an index of shards or a vocabulary, give an Error or something sound.
+#include <cstdlib>
+
+#include "formats/readers.h"
+#include "models/rwkv/checkpoint.h"
+
+namespace outboard::fuzz {
+namespace {
+
+void use_tokenizer(const rwkv::Tokenizer& tokenizer) {
+  for (int32_t id = 1; id < tokenizer.size(); ++id) {
+    const std::string_view bytes = tokenizer.bytes(id);
+    if (!bytes.empty() && tokenizer.encode(bytes) != std::vector{id}) std::abort();
+  }
+}
+
+void read_as_model(const formats::SharedBytes& input) {
+  const formats::TensorFile file = formats::parse_tensor_file(input);
+  for (const auto& [name, tensor] : file.tensors) {
+    if (std::ssize(tensor.bytes) != formats::dense_bytes(tensor.type, tensor.shape)) std::abort();
+    if (is_real(tensor.type) && tensor.bytes.size() <= input.size()) tensor.to_floats();
+  }
+  if (const auto* tokens = file.find_metadata<std::vector<std::string>>("tokenizer.ggml.tokens")) {
+    use_tokenizer(rwkv::Tokenizer::from_gguf(*tokens));
+  }
+  rwkv::read_checkpoint(file);
+}
+
+void read_as_index(const formats::SharedBytes& input) { formats::shard_names(input.text()); }
+
+void read_as_vocabulary(const formats::SharedBytes& input) {
+  const std::string text = rwkv::Utf8Stream().append(input.text().substr(0, 64));
+  if (rwkv::Utf8Stream().append(text) != text) std::abort();
+  use_tokenizer(rwkv::Tokenizer::parse(input.text()));
+}
+
+void read_in_every_way(const formats::SharedBytes& input) {
+  for (const auto read : {read_as_model, read_as_index, read_as_vocabulary}) {
+    try {
+      read(input);
+    } catch (const Error&) {
+      // A refusal is the right answer to most inputs.
+    }
+  }
+}
+
+}  // namespace
+}  // namespace outboard::fuzz
+
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer's name.
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* bytes, size_t size) {
+  outboard::fuzz::read_in_every_way({std::as_bytes(std::span(bytes, size)), nullptr});
+  return 0;
+}

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "formats/rwkv_samples.h"
+
+namespace outboard::fuzz {
+
+inline std::vector<std::string> model_file_seeds() {
+  constexpr int64_t kWidth = 4;
+  const formats::Tensors few{
+      {"a", formats::make_tensor(Type::q8_0, {1, 32}, rwkv::sample_values("a", 32))}};
+  const formats::Storages storages{{"0", formats::raw<float>({0, 1, 2, 3, 4, 5})}};
+  const std::string views = formats::pickled_dictionary(
+      formats::pickled_text("params") +
+      formats::pickled_dictionary(formats::pickled_text("a") +
+                                  formats::pickled_view("FloatStorage", "0", 0, {3, 2}, {1, 3})));
+  return {
+      formats::safetensors_file(R"({"a":{"dtype":"F64","shape":[1],"data_offsets":[0,8]}})",
+                                "12345678"),
+      safetensors_file(sample_model(rwkv::Family::blinkdl, kWidth)),
+      safetensors_file(sample_model(rwkv::Family::older_fla, kWidth)),
+      gguf_file(few, rwkv::sample_gguf_keys()),
+      gguf_file(sample_model(rwkv::Family::gguf, kWidth), rwkv::sample_gguf_keys(kWidth)),
+      formats::pytorch_archive(views, storages),
+      formats::pytorch_archive(views, storages, true),
+      formats::pytorch_stream(views, storages),
+      R"({"weight_map": {"a": "1.safetensors"}})",
+      "1 '1' 1\n2 b'\\x80' 1\r\n3 \"'\\u2002\\n\" 5\n4 '1 ' 2\n",
+  };
+}
+
+}  // namespace outboard::fuzz
