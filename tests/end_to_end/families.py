@@ -18,6 +18,7 @@ from model_parts import (
     mamba2,
     normed_attention,
     norms,
+    rwkv7,
     settings,
     shared_expert,
     weights,
@@ -188,6 +189,14 @@ FAMILIES = {
     ),
     "mamba": Family("Mamba", "convolution, scan", "mamba", 2 * [mamba()]),
     "mamba2": Family("Mamba-2", "convolution, scan by heads", "mamba2", 2 * [mamba2()]),
+    "rwkv7": Family(
+        "RWKV-7",
+        "token shift, low-rank gates, a matrix of state for each head",
+        "rwkv7",
+        2 * [rwkv7()],
+        (ends() + norms("token_embd")).biased("output_norm", "token_embd_norm"),
+        mix="Q8_0",
+    ),
 }
 
 # For the types of weight: plain matrices and experts, and as few values as K-quants' rows allow.

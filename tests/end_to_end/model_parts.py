@@ -155,3 +155,25 @@ def delta_net(fused_rates):
         + Part({"ssm_dt.bias": (heads,), "ssm_a": (heads,)})
         + settings("ssm", group_count=key_heads)
     )
+
+
+def rwkv7():
+    head, rank, inner = 64, 32, 512
+    vector, square = (WIDTH,), (WIDTH, WIDTH)
+    mix = dict.fromkeys(["receptance", "key", "value", "output"], square)
+    mix |= dict.fromkeys(["w0", "a0", "v0", "k_k", "k_a", "r_k", "ln"], vector)
+    mix |= {f"{name}1": (rank, WIDTH) for name in "wavg"}
+    mix |= {f"{name}2": (WIDTH, rank) for name in "wavg"}
+    mix["lerp_fused"] = (6, 1, 1, WIDTH)
+    ranks = ("decay", "iclr", "value_residual_mix", "gate")
+    return (
+        weights(attn_norm=vector, attn_norm_2=vector).biased()
+        + weights(**{f"time_mix_{name}": shape for name, shape in mix.items()}).biased(
+            "time_mix_ln"
+        )
+        + weights(channel_mix_lerp_k=vector)
+        + weights(channel_mix_key=(inner, WIDTH), channel_mix_value=(WIDTH, inner))
+        + settings(feed_forward_length=inner)
+        + settings("wkv", head_size=head)
+        + settings("attention", head_count=0, **{f"{name}_lora_rank": rank for name in ranks})
+    )

@@ -75,7 +75,10 @@ def test_quantised_family(check, tmp_path, record_property, name):
 
 @pytest.mark.parametrize(
     ("name", "flash_attention"),
-    [("qwen3", 0), ("qwen3", 1), ("gpt-oss", 1), ("qwen35", 1), ("mamba", 0), ("mamba2", 0)],
+    [
+        *[("qwen3", 0), ("qwen3", 1), ("gpt-oss", 1), ("qwen35", 1)],
+        *[("mamba", 0), ("mamba2", 0), ("rwkv7", 0)],
+    ],
 )
 def test_several_sequences_in_changing_batches(check, tmp_path, name, flash_attention):
     options = ["--streams", 3, "--vary", 1, "--flash-attn", flash_attention]

@@ -61,6 +61,12 @@ def random_tensor(random, name, shape):
     """Sized so that every tensor has a say in the logits."""
     if name.endswith("ssm_a"):  # The state decays over tens of tokens.
         return -random.uniform(0.02, 0.3, shape).astype(np.float32)
+    if name.endswith("w0.weight"):  # And so does RWKV's.
+        return random.uniform(-4, 0, shape).astype(np.float32)
+    if "lerp" in name:
+        return random.uniform(0, 1, shape).astype(np.float32)
+    if name.endswith("r_k.weight"):
+        return random.uniform(-0.2, 0.2, shape).astype(np.float32)
     if name.endswith("sinks.weight"):
         return random.uniform(1, 4, shape).astype(np.float32)
     if "norm.weight" in name or (len(shape) == 1 and not name.endswith(".bias")):
