@@ -1,0 +1,3 @@
+outboard_test(models
+  SOURCES generate_test.cpp random_model.cpp sequences_test.cpp
+  USES outboard_rwkv outboard_loopback)
