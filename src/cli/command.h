@@ -16,12 +16,13 @@ struct Option {
   std::string name;
   std::string value_name;  ///< Empty for a flag.
   std::string help;
-  std::variant<std::string*, bool*> target;  ///< Holds the default.
-  const char* variable = nullptr;            ///< In place of the usual one. Empty for none.
+  /// Holds the default. A list takes one value each time that the option is given.
+  std::variant<std::string*, bool*, std::vector<std::string>*> target;
+  const char* variable = nullptr;  ///< In place of the usual one. Empty for none.
 };
 
 struct Usage {
-  std::string name;
+  std::string name;  ///< Two words make it a part of the command with the first.
   std::string summary;
   std::string example;
   std::vector<Option> options;
@@ -48,6 +49,8 @@ std::unique_ptr<Command> release_command();
 std::unique_ptr<Command> acquire_command();
 std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> bench_command();
+std::unique_ptr<Command> bench_swap_command();
+std::unique_ptr<Command> generate_command();
 std::unique_ptr<Command> matmul_server_command();
 
 }  // namespace outboard::cli

@@ -26,28 +26,40 @@ void add_option(CLI::App& parser, const std::string& name, const Option& option)
   if (std::string* const* text = std::get_if<std::string*>(&option.target)) {
     added = parser.add_option(name, **text, option.help);
     added->type_name(option.value_name)->capture_default_str();
+  } else if (auto* const* list = std::get_if<std::vector<std::string>*>(&option.target)) {
+    const auto take = [list = *list](const CLI::results_t& values) {
+      *list = values;
+      return true;
+    };
+    added = parser.add_option(name, take, option.help)->type_name(option.value_name)->take_all();
   } else {
     added = parser.add_flag(name, *std::get<bool*>(option.target), option.help);
   }
   added->envname(option.variable != nullptr ? option.variable : variable_for(option.name));
 }
 
-void add_command(CLI::App& app, const Usage& usage) {
-  CLI::App* parser = app.add_subcommand(usage.name, usage.summary);
+CLI::App* add_command(CLI::App& app, const Usage& usage) {
+  const size_t space = usage.name.find(' ');
+  CLI::App* parent =
+      space == usage.name.npos ? &app : app.get_subcommand(usage.name.substr(0, space));
+  CLI::App* parser = parent->add_subcommand(usage.name.substr(space + 1), usage.summary);
   parser->footer("Example:\n  " + usage.example);
   for (const Option& option : usage.options) add_option(*parser, "--" + option.name, option);
   for (const Option& option : usage.positionals) add_option(*parser, option.name, option);
+  return parser;
 }
 
 int dispatch(std::span<char*> arguments) {
-  const std::array commands = {serve_command(),        pair_command(),    run_command(),
-                               status_command(),       release_command(), acquire_command(),
-                               token_command(),        devices_command(), bench_command(),
-                               matmul_server_command()};
+  const std::array commands = {serve_command(),      pair_command(),     run_command(),
+                               status_command(),     release_command(),  acquire_command(),
+                               token_command(),      devices_command(),  bench_command(),
+                               bench_swap_command(), generate_command(), matmul_server_command()};
   CLI::App app("Outboard lends a GPU to any machine.", "outboard");
   app.set_version_flag("--version", fmt::format("outboard {}", version()));
   app.require_subcommand(0, 1);
-  for (const auto& command : commands) add_command(app, command->usage());
+  std::array<CLI::App*, commands.size()> parsers{};
+  std::ranges::transform(commands, parsers.begin(),
+                         [&](const auto& command) { return add_command(app, command->usage()); });
   app.footer(
       "Example:\n  outboard serve --listen 0.0.0.0:8099\n  outboard pair gpu-box\n"
       "  outboard run --device gpu-box -- llama-cli -m model.gguf");
@@ -59,14 +71,17 @@ int dispatch(std::span<char*> arguments) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitWrongCall;
   }
-  for (const auto& command : commands) {
-    const Usage usage = command->usage();
-    if (!app.got_subcommand(usage.name)) continue;
+  for (size_t index = 0; index < commands.size(); ++index) {
+    const CLI::App& parser = *parsers[index];
+    if (!parser.parsed() || !parser.get_subcommands().empty()) continue;
+    const Usage usage = commands[index]->usage();
+    require(parser.get_parent() == &app || parser.get_name() == arguments[2],
+            "the options of {0} come after it: outboard {0} OPTIONS", usage.name);
     if (dashes != arguments.end()) {
       require(usage.trailing != nullptr, "{} takes nothing after --", usage.name);
       usage.trailing->assign(dashes + 1, arguments.end());
     }
-    return command->run();
+    return commands[index]->run();
   }
   fmt::print(stderr, "{}", app.help());
   return kExitWrongCall;

@@ -16,6 +16,14 @@ uint64_t parse_number(std::string_view text, std::string_view what, uint64_t lea
   return number;
 }
 
+float parse_real(std::string_view text, std::string_view what, float least, float most) {
+  float number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  require(error == std::errc() && end == text.end() && number >= least && number <= most,
+          "{} is a number from {} to {}, not '{}'", what, least, most, text);
+  return number;
+}
+
 std::chrono::milliseconds parse_duration(std::string_view text, std::string_view what) {
   constexpr double kLongestSeconds = 10 * 365 * 86'400.0;
   const std::map<std::string_view, double> seconds_in = {{"", 1},     {"s", 1},    {"m", 60},
