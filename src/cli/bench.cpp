@@ -13,7 +13,7 @@
 namespace outboard::cli {
 namespace {
 
-struct Report {
+struct LinkReport {
   std::string name;
   std::string description;
   uint64_t free_bytes = 0;
@@ -33,9 +33,9 @@ uint64_t parse_vocabulary(const std::string& text) {
   return tokens;
 }
 
-Report measure(const std::string& name, ModelSize model) {
+LinkReport measure(const std::string& name, ModelSize model) {
   const std::unique_ptr<Workspace> workspace = open_workspace(name);
-  Report report{name, workspace->device().description, workspace->memory().free_bytes};
+  LinkReport report{name, workspace->device().description, workspace->memory().free_bytes};
   if (!is_local_device_name(name)) report.link = probe_link(*workspace);
   report.device = probe_device(*workspace);
   report.model = model;
@@ -52,7 +52,7 @@ const char* name_of(Bottleneck bottleneck) {
   return "unknown";
 }
 
-void print_json(const Report& report) {
+void print_json(const LinkReport& report) {
   using Json = nlohmann::ordered_json;
   const Forecast& expected = report.expected;
   const Bottleneck bottleneck = bottleneck_of(expected.token);
@@ -86,7 +86,7 @@ std::string figure(double value) {
   return value >= 100 ? fmt::format("{:.0f}", value) : fmt::format("{:.3g}", value);
 }
 
-void print_words(const Report& report) {
+void print_words(const LinkReport& report) {
   fmt::print("Device  {}: {}, {} free\n", report.name, report.description,
              format_bytes(report.free_bytes));
   fmt::print("        reads weights at {} GB/s (over {}), and computes prompts at {} TFLOP/s\n",
@@ -133,7 +133,7 @@ class Bench final : public Command {
     link_.apply();
     const std::vector<std::string> devices = split_device_list(device_);
     require(devices.size() == 1, "bench measures one device at a time, not '{}'", device_);
-    const Report report =
+    const LinkReport report =
         measure(devices.front(), {parse_size(model_size_), parse_vocabulary(vocabulary_)});
     if (json_) {
       print_json(report);
