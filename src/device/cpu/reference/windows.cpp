@@ -89,6 +89,22 @@ void convolve_channels(const Call& call) {
   const auto axes = call.parameters.as<WindowParameters>().axes;
   set_elements(call.output, [&](const Index& at) {
     double sum = 0;
+    for_each_index({axes[0].size, axes[1].size, 1, 1}, [&](const Index& tap) {
+      const Index from{covered(axes[0], at[0], tap[0]), covered(axes[1], at[1], tap[1]), at[2],
+                       at[3]};
+      sum += element(call.inputs[0], from) * element(call.inputs[1], {tap[0], tap[1], at[2]});
+    });
+    return sum;
+  });
+}
+
+void pool(const Call& call) {
+  const auto pool = call.parameters.as<PoolParameters>();
+  const auto& axes = pool.axes;
+  set_elements(call.output, [&](const Index& at) {
+    double sum = 0;
+    double count = 0;
+    double peak = std::numeric_limits<float>::lowest();
     // Only the part of the window that lies in the input, since a margin may be vast.
     Index first{0, 0, at[2], at[3]};
     Shape inside{1, 1, 1, 1};
