@@ -54,6 +54,8 @@ bool has_long_float_rows(const Tensor& tensor) {
 __global__ void __launch_bounds__(kFloatThreads)
     product_of_floats(OUTBOARD_ARGUMENTS PlainProduct product, Context context) {
   constexpr int kBatch = 8;
+  // Through shared memory, since the cache that is left beside it holds too few loads in flight.
+  __shared__ float4 staged[kBatch][kFloatThreads];
   begin_kernel(context);
   const Tensor& output = product.output;
   auto n = static_cast<int>(blockIdx.x);
@@ -69,14 +71,16 @@ __global__ void __launch_bounds__(kFloatThreads)
   const auto count = static_cast<int>(product.x.columns() / 4);
   float sum = 0;
   for (auto first = static_cast<int>(threadIdx.x); first < count; first += kBatch * kFloatThreads) {
-    float4 batch[kBatch];
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) batch[i] = weights[min(first + i * kFloatThreads, count - 1)];
+    for (int i = 0; i < kBatch; ++i)
+      copy_async_once(&staged[i][threadIdx.x], weights + min(first + i * kFloatThreads, count - 1));
+    commit_copies();
+    wait_for_copies<0>();
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
+      const float4 own = staged[i][threadIdx.x];
       const float4 four = x[min(first + i * kFloatThreads, count - 1)];
-      const float part =
-          batch[i].x * four.x + batch[i].y * four.y + batch[i].z * four.z + batch[i].w * four.w;
+      const float part = own.x * four.x + own.y * four.y + own.z * four.z + own.w * four.w;
       sum += first + i * kFloatThreads < count ? part : 0;
     }
   }
