@@ -142,14 +142,20 @@ class Server:
         )
 
     def graphs_run(self):
-        """By all clients so far, once they have left."""
+        """By all clients so far, once they have left or, if they were killed, are absent."""
 
         def counts():
             log = self.program.log()
-            left = re.findall(r"left: (\d+) graphs run", log)
-            return left if len(left) == log.count(" joined ") else None
+            joined = log.count(" joined ")
+            ended = [int(count) for count in re.findall(r"left: (\d+) graphs run", log)]
+            if len(ended) < joined:
+                status = json.loads(
+                    run([BUILD / "bin/outboard", "status", self.address, "--json"]).stdout
+                )
+                ended += [each["graphs_run"] for each in status["clients"] if not each["present"]]
+            return ended if len(ended) == joined else None
 
-        return sum(int(count) for count in self.program.wait_until(counts))
+        return sum(self.program.wait_until(counts))
 
     @contextmanager
     def running_graphs(self, least):
