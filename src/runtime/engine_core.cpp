@@ -179,6 +179,7 @@ bool EngineCore::reclaim(const Account* account, uint64_t bytes) {
   }
   std::ranges::sort(by_time);
   std::vector<Tenant*> absent;
+  absent.reserve(by_time.size());
   for (const auto& entry : by_time) absent.push_back(entry.second);
   for (Tenant* tenant : absent) {
     if ((account == nullptr || &tenant->account() == account) && move_aside(*tenant, absent))
