@@ -57,6 +57,8 @@ TEST_F(Tokens, AFileFromAnEditorIsReadAndKeepsItsComments) {
 
 TEST_F(Tokens, AMistakeNamesItsLineAndNeverTheSecret) {
   const std::string good = "ann user none " + secret + "\n";
+  const std::string one = "version 1\n" + good;
+  const std::string other = "b" + good;
   for (const auto& [body, words] : std::vector<std::pair<std::string, std::string>>{
            {"version 2\n", "line 1: the format is version 2"},
            {good, "line 1: the first line"},
@@ -65,8 +67,8 @@ TEST_F(Tokens, AMistakeNamesItsLineAndNeverTheSecret) {
            {"version 1\nann user " + secret + " " + secret, "line 2: the quota"},
            {"version 1\n../ann user none " + secret, "line 2: a token's name"},
            {"version 1\nann user none short", "line 2: a token has 20"},
-           {"version 1\n" + good + good, "line 3: there is a token named ann"},
-           {"version 1\n" + good + "b" + good, "line 3: bann has the same token"},
+           {one + good, "line 3: there is a token named ann"},
+           {one + other, "line 3: bann has the same token"},
            {std::string("v\0e\0", 4), "UTF-8"},
            {"", "is empty"}}) {
     save(body);

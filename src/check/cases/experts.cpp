@@ -86,13 +86,13 @@ void add_expert_products(Cases& cases) {
   add_expert_product(cases, {Type::q4_k, dims(256, 16, 4), 2, 0});
 }
 
-enum class Scoring : uint8_t { softmax, sigmoid, softmax_of_used };
+enum class RouterScoring : uint8_t { softmax, sigmoid, softmax_of_used };
 
 struct Router {
   std::string_view name;
   int64_t experts;
   int64_t used;
-  Scoring scoring = Scoring::softmax;
+  RouterScoring scoring = RouterScoring::softmax;
   bool divided = false;
   float scale = 1;
   bool biases = false;  // Of the logits and of the experts, which then have a clamped gate.
@@ -102,11 +102,11 @@ struct Router {
 };
 
 constexpr std::array<Router, 5> kRouters = {{
-    {"Mixtral", 8, 2, Scoring::softmax, true},
-    {"Qwen3", 40, 8, Scoring::softmax, true},
-    {"gpt-oss", 12, 4, Scoring::softmax_of_used, false, 1, true},
-    {"DeepSeek 2", 20, 6, Scoring::softmax, false, 16, false, false, 1, true},
-    {"DeepSeek 3", 48, 5, Scoring::sigmoid, true, 2.5F, false, true, 8, true},
+    {"Mixtral", 8, 2, RouterScoring::softmax, true},
+    {"Qwen3", 40, 8, RouterScoring::softmax, true},
+    {"gpt-oss", 12, 4, RouterScoring::softmax_of_used, false, 1, true},
+    {"DeepSeek 2", 20, 6, RouterScoring::softmax, false, 16, false, false, 1, true},
+    {"DeepSeek 3", 48, 5, RouterScoring::sigmoid, true, 2.5F, false, true, 8, true},
 }};
 
 class RoutedLayer {
@@ -131,8 +131,8 @@ class RoutedLayer {
 
   void route(ValueId logits) {
     ValueId scores = router_.biases ? add_row(logits) : logits;
-    if (router_.scoring == Scoring::softmax) scores = softmax(scores);
-    if (router_.scoring == Scoring::sigmoid)
+    if (router_.scoring == RouterScoring::softmax) scores = softmax(scores);
+    if (router_.scoring == RouterScoring::sigmoid)
       scores = step(Op::unary, {scores}, with(Function::sigmoid));
     ValueId choices = router_.choice_bias ? add_row(scores) : scores;
     if (router_.groups > 1) choices = mask_groups(choices);
@@ -140,7 +140,7 @@ class RoutedLayer {
     factors_ =
         step(Op::get_rows, {scene_.reshape(scores, dims(1, router_.experts, tokens_)), ids_});
     factors_ = scene_.reshape(factors_, dims(router_.used, tokens_));
-    if (router_.scoring == Scoring::softmax_of_used) factors_ = softmax(factors_);
+    if (router_.scoring == RouterScoring::softmax_of_used) factors_ = softmax(factors_);
     if (router_.divided) {
       const ValueId total = sum(factors_);
       scene_.apply_into(total, Op::clamp, {total},
