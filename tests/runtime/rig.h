@@ -128,6 +128,13 @@ class ToyClient {
 };
 
 class Rig : public testing::Test {
+ public:
+  ~Rig() override {
+    engine.reset();
+    EXPECT_EQ(mishaps.live_bytes, 0);
+    std::filesystem::remove_all(folder);
+  }
+
  protected:
   Rig() {
     std::string path = (std::filesystem::temp_directory_path() / "outboard-test-XXXXXX").string();
@@ -136,11 +143,6 @@ class Rig : public testing::Test {
     options.open_device = [this](const std::string& name) {
       return std::make_unique<FallibleDevice>(mishaps, name);
     };
-  }
-  ~Rig() override {
-    engine.reset();
-    EXPECT_EQ(mishaps.live_bytes, 0);
-    std::filesystem::remove_all(folder);
   }
 
   void start() {
