@@ -6,9 +6,12 @@
 #include "base/hash.h"
 #include "graph/builder.h"
 #include "models/rwkv/checkpoint.h"
-#include "models/rwkv/owned_buffer.h"
+#include "runtime/owned_buffer.h"
 
 namespace outboard::rwkv {
+
+/// Of what kernels read, and of weights that a server is to keep.
+inline constexpr uint64_t kAlignment = 256;
 
 class Model {
  public:

@@ -5,10 +5,7 @@
 #include "base/error.h"
 #include "runtime/workspace.h"
 
-namespace outboard::rwkv {
-
-/// Of what kernels read, and of weights that a server is to keep.
-inline constexpr uint64_t kAlignment = 256;
+namespace outboard {
 
 /// A workspace's buffer that is freed with its owner, and with it the plans that use it.
 class OwnedBuffer {
@@ -47,4 +44,4 @@ class OwnedBuffer {
   uint64_t bytes_ = 0;
 };
 
-}  // namespace outboard::rwkv
+}  // namespace outboard
