@@ -91,6 +91,20 @@ enum class Op : uint16_t {
   /// (x), ResizeParameters, into any shape
   resize = 68,
 
+  // On maps whose channels run fastest, so that each position is a row.
+
+  /// (x [C, w, h, N], filters [C / groups, window's width, window's height, K], bias? f32 [K]),
+  /// WindowParameters -> f32 [K, W, H, N]. As in matmul, filters narrower than f32 let a kernel
+  /// round x to their type.
+  convolve = 69,
+  /// (qkv [d * H * 3, w, h, N], scales f32 [H], bias? f32 [H, (2 size - 1)^2]),
+  /// WindowAttentionParameters -> f32 [d * H, w, h, N]: attention inside each of the square windows
+  /// that tile the map. A row of qkv holds all heads' queries, then keys, then values.
+  window_attention = 70,
+  /// The same inputs -> f32 [d * H, w - size + 1, h - size + 1, N]: attention inside the window at
+  /// every position, and the mean of its results.
+  pooled_attention = 71,
+
   // Recurrences, all in f32 and with RecurrenceParameters. Each of H heads in each of B sequences
   // has a state S of e rows of d. For each of t tokens they update S and give y = scale * S q:
   //

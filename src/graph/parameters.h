@@ -54,8 +54,9 @@ struct ClampedGateParameters {
 
 enum class Border : uint32_t {
   zeros = 0,
-  wrap = 1,     ///< x repeats without end, so this also tiles and rolls.
-  reflect = 2,  ///< About the first and last elements.
+  wrap = 1,       ///< x repeats without end, so this also tiles and rolls.
+  reflect = 2,    ///< About the first and last elements.
+  symmetric = 3,  ///< About the edges, so that the first and last elements come twice.
 };
 
 struct PadParameters {
@@ -193,6 +194,21 @@ enum class Anchor : uint32_t { edges = 0, corner_pixels = 1 };
 struct ResizeParameters {
   Filter filter;
   Anchor anchor = Anchor::edges;
+};
+
+enum class Scores : uint32_t {
+  dot = 0,
+  cosine = 1,  ///< Queries and keys are first divided by their lengths, or by kLeastLength.
+};
+inline constexpr float kLeastLength = 1e-12F;
+
+/// logit = scales[head] * score + bias[head, (dy + size - 1) * (2 size - 1) + dx + size - 1], where
+/// dx and dy are the query's position less the key's.
+struct WindowAttentionParameters {
+  int32_t size;
+  int32_t shift = 0;  ///< The first window starts here along both axes, and the last ones wrap.
+  Scores scores = Scores::dot;
+  float penalty = 100;  ///< Off the logit of a query and key that only wrapping brought together.
 };
 
 struct RecurrenceParameters {

@@ -22,6 +22,7 @@ Cases all_cases() {
   add_expert_cases(cases);
   add_layer_cases(cases);
   add_grid_cases(cases);
+  add_map_cases(cases);
   add_scan_cases(cases);
   add_recurrence_cases(cases);
   return cases;

@@ -49,6 +49,9 @@ void add_borders(Cases& cases) {
   add_grid(cases, {Op::pad, "reflected",
                    Parameters::of(PadParameters{{{{20, 6}, {1, 0}, {2, 2}}}, Border::reflect}),
                    dims(7, 3, 1, 2)});
+  add_grid(cases, {Op::pad, "symmetric",
+                   Parameters::of(PadParameters{{{{20, 6}, {1, 9}, {2, 2}}}, Border::symmetric}),
+                   dims(7, 3, 1, 2)});
   add_grid(cases,
            {Op::pad, "cropped", Parameters::of(PadParameters{{{{-2, 3}, {1, -2}}}}), dims(7, 5)});
   for (const Type type : {Type::i8, Type::i16, Type::i32, Type::i64}) {

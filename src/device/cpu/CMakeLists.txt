@@ -8,6 +8,7 @@ outboard_layer(cpu
     kernels/expert_matmul.cpp kernels/formulas.cpp kernels/recurrence.cpp kernels/scans.cpp
     reference/attention.cpp reference/elementwise.cpp reference/matmul.cpp reference/move.cpp
     reference/recurrence.cpp reference/reference.cpp reference/rowwise.cpp reference/windows.cpp
+    reference/maps.cpp
     simd/routines.cpp
   USES outboard_plan)
 

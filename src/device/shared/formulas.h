@@ -47,9 +47,11 @@ struct Pad : Formula {
   OUTBOARD_PORTABLE int bring_inside(int index, int extent) const {
     if (pad.border == Border::zeros || is_inside(index, extent)) return index;
     const bool wraps = pad.border == Border::wrap || extent == 1;
-    const uint32_t period = wraps ? extent : 2U * (extent - 1);
+    const uint32_t repeated_edge = pad.border == Border::symmetric ? 1 : 0;
+    const uint32_t period = wraps ? extent : 2U * (extent - 1 + repeated_edge);
     const uint32_t phase = index < 0 ? period - 1 - ~index % period : index % period;
-    return static_cast<int>(phase < static_cast<uint32_t>(extent) ? phase : period - phase);
+    return static_cast<int>(phase < static_cast<uint32_t>(extent) ? phase
+                                                                  : period - repeated_edge - phase);
   }
 
   template <typename Bits>

@@ -60,7 +60,7 @@ Shape pad(const Signature& signature) {
   if (signature.output != nullptr && signature.output->type != x.type) float_input(signature, 0);
   require(!x.empty(), "there is nothing to pad");
   const auto [axes, border] = signature.parameters.as<PadParameters>();
-  require_known(border, Border::reflect, "border");
+  require_known(border, Border::symmetric, "border");
   Shape shape{};
   for (int axis = 0; axis < kRank; ++axis)
     shape[axis] = padded_extent(x.shape[axis], axes[axis].before, axes[axis].after);

@@ -36,6 +36,9 @@ Shape fold(const Signature& signature);
 Shape convolve_channels(const Signature& signature);
 Shape pool(const Signature& signature);
 Shape resize(const Signature& signature);
+Shape convolve(const Signature& signature);
+Shape window_attention(const Signature& signature);
+Shape pooled_attention(const Signature& signature);
 
 Shape linear_attention(const Signature& signature);
 Shape wkv7(const Signature& signature);

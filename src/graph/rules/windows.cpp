@@ -1,5 +1,7 @@
 // Operations on pictures, sounds and other grids.
 
+#include <cmath>
+
 #include "graph/rules/rules.h"
 
 namespace outboard::rules {
@@ -31,6 +33,30 @@ void require_undilated(const std::array<Window, 2>& axes) {
 
 Shape slide(const std::array<Window, 2>& axes, const Shape& x) {
   return {positions_of(axes[0], x[0]), positions_of(axes[1], x[1]), x[2], x[3]};
+}
+
+// Checks what both kinds of attention in windows ask. Returns the result's shape for a whole map.
+Shape attend_in_windows(const Signature& signature) {
+  constexpr int kMaxSize = 64;
+  const Layout& qkv = grid_input(signature, 0);
+  const Layout& scales = *signature.inputs[1];
+  require_f32_result(signature);
+  require_f32_vector(scales, "the scales", 1);
+  const int64_t heads = scales.columns();
+  require_shapes(divides(3 * heads, qkv.columns()) && qkv.columns() / (3 * heads) <= kMaxHeadSize,
+                 "a row is not a query, key and value for each scale", qkv, scales);
+  const auto window = signature.parameters.as<WindowAttentionParameters>();
+  require_known(window.scores, Scores::cosine, "kind of scores");
+  require(window.size > 0 && window.size <= kMaxSize, "a window's size must be 1 to {}, not {}",
+          kMaxSize, window.size);
+  require(std::isfinite(window.penalty), "the penalty must be finite");
+  if (const Layout* bias = signature.inputs[2]) {
+    const int64_t span = 2 * window.size - 1;
+    const Layout wanted = Layout::dense(Type::f32, {heads, span * span, 1, 1});
+    require(bias->type == Type::f32 && bias->shape == wanted.shape && bias->is_dense(),
+            "the bias must be a dense {}, not {}", to_string(wanted), to_string(*bias));
+  }
+  return {qkv.columns() / 3, qkv.shape[1], qkv.shape[2], qkv.shape[3]};
 }
 
 }  // namespace
@@ -87,6 +113,38 @@ Shape resize(const Signature& signature) {
   require(filter != Filter::antialiased || anchor == Anchor::edges,
           "antialiasing is anchored at the edges");
   return float_result(signature).shape;
+}
+
+Shape convolve(const Signature& signature) {
+  const Layout& x = grid_input(signature, 0);
+  const Layout& filters = grid_input(signature, 1);
+  require_f32_result(signature);
+  const auto axes = signature.parameters.as<WindowParameters>().axes;
+  const auto [depth, width, height, count] = filters.shape;
+  require(width == axes[0].size && height == axes[1].size,
+          "the filters {} are not as large as the window", to_string(filters));
+  require_shapes(divides(depth, x.columns()) && divides(x.columns() / depth, count),
+                 "channels and filters do not form whole groups", x, filters);
+  if (const Layout* bias = signature.inputs[2]) require_f32_vector(*bias, "the bias", count);
+  return {count, positions_of(axes[0], x.shape[1]), positions_of(axes[1], x.shape[2]), x.shape[3]};
+}
+
+Shape window_attention(const Signature& signature) {
+  const Shape shape = attend_in_windows(signature);
+  const auto window = signature.parameters.as<WindowAttentionParameters>();
+  require(window.shift >= 0 && window.shift < window.size, "windows of {} cannot be shifted by {}",
+          window.size, window.shift);
+  require(divides(window.size, shape[1]) && divides(window.size, shape[2]),
+          "{} x {} is not whole windows of {}", shape[1], shape[2], window.size);
+  return shape;
+}
+
+Shape pooled_attention(const Signature& signature) {
+  const Shape shape = attend_in_windows(signature);
+  const auto window = signature.parameters.as<WindowAttentionParameters>();
+  require(window.shift == 0, "its windows cannot be shifted");
+  const Window sliding{window.size};
+  return {shape[0], positions_of(sliding, shape[1]), positions_of(sliding, shape[2]), shape[3]};
 }
 
 }  // namespace outboard::rules

@@ -32,6 +32,9 @@ void fold(const Call& call);
 void convolve_channels(const Call& call);
 void pool(const Call& call);
 void resize(const Call& call);
+void convolve(const Call& call);
+void window_attention(const Call& call);
+void pooled_attention(const Call& call);
 bool recurrence(const Call& call);
 
 struct RowIndex {
@@ -79,6 +82,11 @@ inline bool contains(const Layout& layout, const Index& at) {
 
 inline std::byte* address_of(const Tensor& tensor, const Index& at) {
   return tensor.row(at[1], at[2], at[3]) + at[0] * tensor.strides[0];
+}
+
+/// What element `tap` of the window covers, with the window at `position`.
+inline int64_t covered(const Window& window, int64_t position, int64_t tap) {
+  return position * window.stride + tap * window.dilation - window.before;
 }
 
 /// Of a float type; zero outside the tensor.

@@ -79,6 +79,10 @@ void copy_elements(const Tensor& from, const Tensor& to) {
 int64_t bring_inside(int64_t index, int64_t extent, Border border) {
   if (border == Border::zeros) return index;
   if (border == Border::wrap || extent == 1) return (index % extent + extent) % extent;
+  if (border == Border::symmetric) {
+    const int64_t phase = (index < 0 ? -1 - index : index) % (2 * extent);
+    return std::min(phase, 2 * extent - 1 - phase);
+  }
   const int64_t last = extent - 1;
   return last - std::abs(std::abs(index) % (2 * last) - last);
 }

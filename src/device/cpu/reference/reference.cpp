@@ -34,6 +34,9 @@ bool run(const Call& call) {
     case Op::convolve_channels: convolve_channels(call); break;
     case Op::pool: pool(call); break;
     case Op::resize: resize(call); break;
+    case Op::convolve: convolve(call); break;
+    case Op::window_attention: window_attention(call); break;
+    case Op::pooled_attention: pooled_attention(call); break;
     default: elementwise(call);
   }
   return true;

@@ -8,11 +8,6 @@
 namespace outboard::cpu::reference {
 namespace {
 
-// What element `tap` of the window covers, with the window at `position`.
-int64_t covered(const Window& window, int64_t position, int64_t tap) {
-  return position * window.stride + tap * window.dilation - window.before;
-}
-
 struct Tap {
   int64_t index;
   double weight;
