@@ -14,3 +14,5 @@ target_link_libraries(outboard_formats PRIVATE nlohmann_json::nlohmann_json ${ZI
 
 outboard_layer(download SOURCES download.cpp http.cpp hub_cache.cpp USES outboard_formats)
 target_link_libraries(outboard_download PRIVATE CURL::libcurl OpenSSL::Crypto)
+
+add_subdirectory(pictures)
