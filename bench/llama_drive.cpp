@@ -49,7 +49,8 @@ ggml's RPC server:   llama_drive --serve-rpc HOST:PORT [--rpc-cache DIR] [--devi
 void read_log(ggml_log_level level, const char* line, void* graph_splits) {
   constexpr std::string_view kLabel = "splits = ";
   if (const size_t at = std::string_view(line).find(kLabel); at != std::string_view::npos) {
-    *static_cast<int*>(graph_splits) = std::atoi(line + at + kLabel.size());
+    *static_cast<int*>(graph_splits) =
+        static_cast<int>(std::strtol(line + at + kLabel.size(), nullptr, 10));
   }
   if (level == GGML_LOG_LEVEL_ERROR || std::getenv("DRIVE_VERBOSE") != nullptr) {
     std::fputs(line, stderr);

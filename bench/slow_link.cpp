@@ -18,6 +18,7 @@
 #include <mutex>
 #include <optional>
 #include <set>
+#include <sstream>
 #include <string_view>
 #include <thread>
 #include <vector>
@@ -188,11 +189,14 @@ void obey_stdin(Link& link) {
   for (std::array<char, 256> line{}; std::fgets(line.data(), line.size(), stdin) != nullptr;) {
     double first = 0;
     double second = 0;
-    if (std::string_view(line.data()).starts_with("cut")) {
+    std::string command;
+    std::istringstream words(line.data());
+    words >> command;
+    if (command == "cut") {
       link.cut();
-    } else if (std::sscanf(line.data(), "blackout %lf", &first) == 1) {
+    } else if (command == "blackout" && words >> first) {
       link.dark_until = Clock::now() + seconds(first);
-    } else if (std::sscanf(line.data(), "%lf %lf", &first, &second) == 2) {
+    } else if (std::istringstream(line.data()) >> first >> second) {
       link.set(first, second);
     } else {
       std::fprintf(stderr, "slow_link: not a command: %s", line.data());

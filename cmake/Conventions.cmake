@@ -10,6 +10,9 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+# With CMAKE_UNITY_BUILD, a target's files are one unit, so library headers are compiled only once.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 # The layers end up inside the plugin, which must show its host nothing but its entry point.
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)

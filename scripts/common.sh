@@ -26,9 +26,10 @@ quietly() {
 conda_client() { type -P micromamba || type -P mamba || type -P conda; }
 have_conda() { conda_client >/dev/null; }
 
-# Installs PACKAGE and what it needs in a fresh PREFIX.
+# conda_install PACKAGE PREFIX [PACKAGE...] installs them, and what they need, in a fresh PREFIX.
 conda_install() {
   say "Installing $1 from conda-forge into $2"
   rm -rf "$2"
-  quietly "$(conda_client)" create --yes --prefix "$2" --override-channels --channel conda-forge "$1"
+  quietly "$(conda_client)" create --yes --prefix "$2" --override-channels --channel conda-forge \
+    "$1" "${@:3}"
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for a purpose.
 #
-#   install_packages.sh [build] [python] [test] [browser] [lint] [hip]
+#   install_packages.sh [build] [python] [test] [browser] [lint] [tidy] [fuzz] [hip]
 source "$(dirname "$0")/common.sh"
 
 declare -A packages=(
@@ -11,7 +11,8 @@ declare -A packages=(
   [python]="python3 python3-venv ca-certificates"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev iproute2 flite"
   [browser]="chromium"
-  [lint]="clang-format-19 clang-tidy-19 git"
+  [lint]="clang-format-19 git"
+  [tidy]="clang-tidy-19"
   [fuzz]="clang-19 libclang-rt-19-dev"
   [hip]="hipcc libamdhip64-dev rocm-device-libs clang-19 lld-19 clang-tools-19 llvm-19"
 )

@@ -45,13 +45,13 @@ def read_units(build: Path, paths: list[Path]) -> list[Unit]:
     return [Unit(target, flags, files) for (target, flags), files in groups.items()]
 
 
-def check(unit: Unit, build: Path) -> bool:
+def check(program: str, unit: Unit, build: Path) -> bool:
     started = time.monotonic()
     with tempfile.NamedTemporaryFile("w", suffix=".cpp") as joined:
         joined.writelines(f'#include "{file}"  // NOLINT\n' for file in unit.files)
         joined.flush()
         source = joined.name if len(unit.files) > 1 else str(unit.files[0])
-        command = ["clang-tidy-19", "--quiet", f"--config-file={ROOT / '.clang-tidy'}", source]
+        command = [program, "--quiet", f"--config-file={ROOT / '.clang-tidy'}", source]
         # Warnings are the compiler's job, and joining files would invent some.
         command += ["--", *unit.flags, "-w"]
         result = subprocess.run(command, cwd=build, capture_output=True, text=True, check=False)
@@ -60,8 +60,8 @@ def check(unit: Unit, build: Path) -> bool:
     if broken and len(unit.files) > 1:
         print(f"{summary}, split because of: {broken[1]}", flush=True)
         half = len(unit.files) // 2
-        first = check(replace(unit, files=unit.files[:half]), build)
-        return check(replace(unit, files=unit.files[half:]), build) and first
+        first = check(program, replace(unit, files=unit.files[:half]), build)
+        return check(program, replace(unit, files=unit.files[half:]), build) and first
     findings = f"\n{result.stdout or result.stderr}" if result.returncode != 0 else ""
     print(summary + findings, flush=True)
     return result.returncode == 0
@@ -76,9 +76,10 @@ def main() -> None:
     units = read_units(args.build, [path.resolve() for path in args.paths])
     if not units:
         sys.exit("the build has no C++ file there")
+    program = subprocess.check_output([ROOT / "scripts/get_tidy.sh"], text=True).strip()
     units.sort(key=lambda unit: -len(unit.files))
     with ThreadPoolExecutor(args.jobs) as pool:
-        passed = list(pool.map(lambda unit: check(unit, args.build), units))
+        passed = list(pool.map(lambda unit: check(program, unit, args.build), units))
     sys.exit(int(not all(passed)))
 
 

@@ -55,8 +55,9 @@ std::vector<std::byte> noise(size_t bytes) {
 
 double round_trip(Workspace& workspace) {
   std::vector<double> times;
-  for (double total = 0; times.size() < 5 || total < kLongEnoughSeconds; total += times.back()) {
-    times.push_back(seconds_for([&] { workspace.memory(); }));
+  double total = 0;
+  while (times.size() < 5 || total < kLongEnoughSeconds) {
+    total += times.emplace_back(seconds_for([&] { workspace.memory(); }));
   }
   std::ranges::sort(times);
   return times[times.size() / 2];
