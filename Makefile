@@ -4,7 +4,7 @@
 #   make demo        llama.cpp answers a question through a server
 #   make test        the C++ and end-to-end tests; those that need a GPU skip without one
 #   make lint        clang-format, clang-tidy, ruff and mypy
-#   make test-full   the tests, then the C++ ones again under the sanitizers, then make fuzz
+#   make test-full   the tests, the slow ones, the C++ ones under the sanitizers, then make fuzz
 #   make fuzz        each libFuzzer target for FUZZ_SECONDS (600); findings land in build-fuzz
 #   make test-gpu    on a GPU machine: the tests with no skips, compute-sanitizer, real models
 #   make test-amd    compiles for every AMD family and checks the machine code; needs no card
@@ -43,13 +43,15 @@ test: test-build
 	@scripts/get_models.sh
 	@scripts/install_packages.sh browser || echo "Without Chromium, the status page's tests skip"
 	$(CTEST) --preset test --output-junit $(word 1,$(REPORTS))
-	$(PYTHON) -m pytest --junitxml $(word 2,$(REPORTS))
+	$(PYTHON) -m pytest -m "not slow" --junitxml $(word 2,$(REPORTS))
 
 lint: test-build
 	@scripts/install_packages.sh lint
 	@scripts/lint.sh
 
 test-full: test
+	$(CTEST) --preset slow
+	$(PYTHON) -m pytest -m slow
 	cmake --preset asan
 	cmake --build --preset asan
 	$(CTEST) --preset asan

@@ -130,13 +130,15 @@ class Resumption : public Loopback {
   uint64_t down = 0;
 };
 
-TEST_F(Resumption, AfterACutAtEveryByte) {
+using SlowResumption = Resumption;
+
+TEST_F(SlowResumption, AfterACutAtEveryByte) {
   ASSERT_TRUE(survives({}));
   cut_at_every_byte({}, up, down);
   EXPECT_TRUE(is_empty());
 }
 
-TEST_F(Resumption, AfterACutAtEveryByteOfAResumption) {
+TEST_F(SlowResumption, AfterACutAtEveryByteOfAResumption) {
   ASSERT_TRUE(survives({}));
   // This leaves both sides with frames to send again.
   const Fate first{.bytes_down = down - 400};

@@ -13,6 +13,8 @@ set(host_sources
   runtime/api.cpp runtime/gpu_device.cpp runtime/gpu_program.cpp runtime/gpu_stream.cpp
   runtime/module.cpp runtime/staging.cpp)
 
+set_source_files_properties(${kernel_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 function(outboard_gpu_module vendor)
   add_library(outboard-${vendor} MODULE ${host_sources} ${ARGN})
   target_link_libraries(outboard-${vendor} PRIVATE outboard_plan ${CMAKE_DL_LIBS})

@@ -32,8 +32,8 @@ bool is_float4_vector(const Layout& layout, uint64_t position) {
 
 bool is_float4_vector(const Value& value) { return is_float4_vector(value.layout, value.offset); }
 
-bool suits_matvec(Op op, const Layout& weights, const Layout& x, uint64_t x_position,
-                  const Layout& result) {
+bool layouts_suit_matvec(Op op, const Layout& weights, const Layout& x, uint64_t x_position,
+                         const Layout& result) {
   if (type_info(weights.type).block_elements == 1 || x.columns() > Matvec::kMaxColumns)
     return false;
   if (!has_experts(op, weights)) return is_float4_vector(x, x_position);
@@ -171,7 +171,8 @@ bool suits_matvec(const Graph& graph, const Node& product) {
   const Value& weights = graph.input(product, 0);
   const Value& x = graph.input(product, 1);
   return weights.storage == Storage::packed_weight &&
-         suits_matvec(product.op, weights.layout, x.layout, x.offset, graph.output(product).layout);
+         layouts_suit_matvec(product.op, weights.layout, x.layout, x.offset,
+                             graph.output(product).layout);
 }
 
 bool is_expert_bias(const Graph& graph, const Node& node, const Node& product) {
@@ -261,7 +262,8 @@ void lower_lone_product(const BoundStep& step, Launches& launches) {
     matmul.segments[0].work_offset = launches.take_work(dense.span_bytes());
     add_matmul(launches, matmul);
     add_copy_from_work(launches, matmul.segments[0].work_offset, dense, call.output);
-  } else if (suits_matvec(call.op, weights, x, reinterpret_cast<uintptr_t>(x.data), call.output)) {
+  } else if (layouts_suit_matvec(call.op, weights, x, reinterpret_cast<uintptr_t>(x.data),
+                                 call.output)) {
     lower_matvec(step, launches);
   } else {
     lower_matmul(step, launches);
