@@ -9,7 +9,8 @@ namespace outboard {
 /// "repeats" is tiled along each dimension, whose extent must divide the result's.
 enum class Op : uint16_t {
   /// (x): the same elements in row order, into any shape. Converts from any real type to any
-  /// encodable one, and between f32 and i32.
+  /// encodable one, and among floats and integers of up to 32 bits. Integers saturate, and NaN
+  /// gives 0; those of 8 and 16 bits round to nearest, ties to even, and i32 toward zero.
   copy = 1,
   /// (table [w, r, a, b], ids [n, a, b]) -> [w, n, a, b]
   get_rows = 2,
@@ -26,7 +27,7 @@ enum class Op : uint16_t {
   /// id names. kNoExpert adds nothing.
   add_rows = 7,
 
-  /// (a, b repeating)
+  /// (a, b repeating). Where an extent of a is 1, a repeats over b.
   add = 16,
   subtract = 17,
   multiply = 18,
@@ -41,9 +42,11 @@ enum class Op : uint16_t {
   gated = 23,
   /// (gate, up), ClampedGateParameters
   gated_clamped = 24,
-  /// (a, b repeating). Of a number and NaN, the number.
+  /// (a, b) as for add. Of a number and NaN, the number.
   maximum = 25,
   minimum = 26,
+  /// (a, b) as for add
+  power = 27,
 
   /// (x), NormParameters: each row, without weight or bias
   rms_norm = 32,
@@ -63,11 +66,11 @@ enum class Op : uint16_t {
   /// elements keep theirs, and NaN comes last.
   argsort = 39,
 
-  /// (weights [k, n, a, b], x [k, m, A, B]) -> f32 [n, m, A, B]. Each matrix of weights serves
-  /// A / a (and B / b) neighbouring matrices of x.
+  /// (weights [k, n, a, b], x [k, m, A, B]) -> [n, m, A, B]. Each matrix of weights serves
+  /// A / a (and B / b) neighbouring matrices of x. Two inputs of i8 give exact sums in i32.
   matmul = 48,
   /// (q [d, t, H, B], k [d, c, h, b], v [e, c, h, b], mask? and sinks? as for softmax),
-  /// SoftmaxParameters -> f32 [e, H, t, B]. Heads and batches are shared as in matmul. Cells of v
+  /// SoftmaxParameters -> [e, H, t, B]. Heads and batches are shared as in matmul. Cells of v
   /// must be finite even where masked.
   attention = 49,
   /// (weights [k, n, E], x [k, 1 or u, t], ids i32 [u, t]) -> f32 [n, u, t]: each id picks the
@@ -131,6 +134,8 @@ inline constexpr int kMaxInputs = 7;
 inline constexpr int32_t kNoExpert = -1;
 /// Of the rows of a recurrence's state, which kernels keep in registers.
 inline constexpr int64_t kMaxStateColumns = 256;
+/// Of a product of i8, whose sums then fit in i32.
+inline constexpr int64_t kMaxIntegerDepth = (1 << 17) - 1;
 /// Of attention's keys and values.
 inline constexpr int64_t kMaxHeadSize = 1024;
 

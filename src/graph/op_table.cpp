@@ -29,6 +29,7 @@ constexpr auto kOps = std::to_array<OpInfo>({
      rules::gated_clamped},
     {Op::maximum, "maximum", 2, 2, 0, elementwise, rules::binary},
     {Op::minimum, "minimum", 2, 2, 0, elementwise, rules::binary},
+    {Op::power, "power", 2, 2, 0, elementwise, rules::binary},
     {Op::rms_norm, "rms_norm", 1, 1, sizeof(NormParameters), in_place, rules::norm},
     {Op::layer_norm, "layer_norm", 1, 1, sizeof(NormParameters), in_place, rules::norm},
     {Op::softmax, "softmax", 1, 3, sizeof(SoftmaxParameters), in_place, rules::softmax},

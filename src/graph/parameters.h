@@ -38,8 +38,13 @@ enum class Function : uint32_t {
   ceil = 23,
   round = 24,  ///< Halves go away from zero.
   trunc = 25,
+  round_even = 26,  ///< Halves go to the even neighbour.
+  reciprocal = 27,
+  rsqrt = 28,
+  erf = 29,
+  log1p = 30,
 };
-inline constexpr uint32_t kFunctionCount = 26;
+inline constexpr uint32_t kFunctionCount = 31;
 
 struct FunctionParameters {
   Function function;
@@ -111,12 +116,20 @@ struct SortParameters {
   int32_t count;  ///< Only so many are wanted, from the first.
 };
 
+/// Which cells a token may see, before any mask.
+enum class Visible : uint32_t {
+  all = 0,
+  causal = 1,  ///< Token t sees the cells up to t + past.
+};
+
 /// score = soft_cap * tanh(x * scale / soft_cap) + slope(head) * mask. A sink is one more score for
 /// its head, which takes probability and contributes nothing.
 struct SoftmaxParameters {
   float scale = 1;
   float max_bias = 0;  ///< Sets ALiBi's slopes; at 0 they are all 1.
   float soft_cap = 0;  ///< 0 for none.
+  Visible visible = Visible::all;
+  int32_t past = 0;
 };
 
 enum class RopePairs : uint32_t {

@@ -44,6 +44,11 @@ OUTBOARD_PORTABLE float evaluate(Function function, float x) {
     case Function::ceil: return ceilf(x);
     case Function::round: return roundf(x);
     case Function::trunc: return truncf(x);
+    case Function::round_even: return rintf(x);
+    case Function::reciprocal: return 1 / x;
+    case Function::rsqrt: return 1 / sqrtf(x);
+    case Function::erf: return erff(x);
+    case Function::log1p: return log1pf(x);
   }
   return x;
 }
@@ -68,6 +73,14 @@ OUTBOARD_PORTABLE float alibi_slope(float max_bias, int head, int heads) {
 OUTBOARD_PORTABLE float scale_score(const SoftmaxParameters& softmax, float x) {
   const float scaled = x * softmax.scale;
   return softmax.soft_cap == 0 ? scaled : softmax.soft_cap * tanhf(scaled / softmax.soft_cap);
+}
+
+/// How many of the first cells a token may see.
+OUTBOARD_PORTABLE int visible_cells(const SoftmaxParameters& softmax, int64_t token,
+                                    int64_t cells) {
+  const int64_t end = softmax.visible == Visible::all ? cells : token + softmax.past + 1;
+  if (end < 0) return 0;
+  return static_cast<int>(end < cells ? end : cells);
 }
 
 struct RopePair {

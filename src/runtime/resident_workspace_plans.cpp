@@ -93,7 +93,8 @@ uint64_t ResidentWorkspace::moves_under(const Prepared& prepared) {
 // packed weights where the device has them.
 Graph ResidentWorkspace::settle_memory(Graph graph) {
   const auto weight_under = [&](const Value& value) {
-    const bool whole = needs_buffer_memory(value) && value.layout.is_dense();
+    const bool whole =
+        needs_buffer_memory(value) && is_real(value.layout.type) && value.layout.is_dense();
     return whole ? find_buffer(value.handle).weight_at(value.offset, value.layout.span_bytes())
                  : nullptr;
   };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <cstddef>
 
 #include "tensor/float16.h"
@@ -49,6 +50,37 @@ OUTBOARD_PORTABLE int32_t float_to_i32(float value) {
   if (value >= 0x1p31F) return INT32_MAX;
   if (value >= -0x1p31F) return static_cast<int32_t>(value);
   return value < 0 ? INT32_MIN : 0;
+}
+
+/// Rounds to nearest, ties to even, and saturates; NaN gives 0.
+template <typename Narrow, int kLeast, int kMost>
+OUTBOARD_PORTABLE Narrow float_to_narrow(float value) {
+  if (value >= kMost) return kMost;
+  if (value > kLeast) return static_cast<Narrow>(static_cast<int>(rintf(value)));
+  return value < 0 ? kLeast : 0;
+}
+
+/// One element of a type for which is_scalar_number holds.
+OUTBOARD_PORTABLE float load_number(Type type, const void* address) {
+  if (is_float(type)) return load_float(type, address);
+  switch (type) {
+    case Type::u8: return load<uint8_t>(address);
+    case Type::u16: return load<uint16_t>(address);
+    case Type::i8: return load<int8_t>(address);
+    case Type::i16: return load<int16_t>(address);
+    default: return static_cast<float>(load<int32_t>(address));
+  }
+}
+
+OUTBOARD_PORTABLE void store_number(Type type, void* address, float value) {
+  if (is_float(type)) return store_float(type, address, value);
+  switch (type) {
+    case Type::u8: return store(address, float_to_narrow<uint8_t, 0, UINT8_MAX>(value));
+    case Type::u16: return store(address, float_to_narrow<uint16_t, 0, UINT16_MAX>(value));
+    case Type::i8: return store(address, float_to_narrow<int8_t, INT8_MIN, INT8_MAX>(value));
+    case Type::i16: return store(address, float_to_narrow<int16_t, INT16_MIN, INT16_MAX>(value));
+    default: return store(address, float_to_i32(value));
+  }
 }
 
 }  // namespace outboard

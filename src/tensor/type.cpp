@@ -20,6 +20,8 @@ constexpr auto make_table(FormatList<Formats...> /*formats*/) {
       TypeInfo{Type::i16, "i16", 1, 2, 2, false},
       TypeInfo{Type::i32, "i32", 1, 4, 4, false},
       TypeInfo{Type::i64, "i64", 1, 8, 8, false},
+      TypeInfo{Type::u8, "u8", 1, 1, 1, false},
+      TypeInfo{Type::u16, "u16", 1, 2, 2, false},
       TypeInfo{Formats::kType, Formats::kName, Formats::kElements, Formats::kBytes,
                2 - Formats::kBytes % 2, Encodable<Formats>}...,
   };

@@ -18,6 +18,8 @@ enum class Type : uint8_t {
   i16 = 4,
   i32 = 5,
   i64 = 6,
+  u8 = 7,
+  u16 = 8,
   // From here on, blocks of quantised values: see blocks/.
   q4_0 = 16,
   q4_1 = 17,
@@ -67,5 +69,9 @@ OUTBOARD_PORTABLE constexpr bool is_float(Type type) { return type <= Type::bf16
 OUTBOARD_PORTABLE constexpr bool is_quantised(Type type) { return type >= Type::q4_0; }
 /// Whether the elements stand for real numbers.
 OUTBOARD_PORTABLE constexpr bool is_real(Type type) { return is_float(type) || is_quantised(type); }
+/// The floats, and the integers of up to 32 bits: the types of load_number and store_number.
+OUTBOARD_PORTABLE constexpr bool is_scalar_number(Type type) {
+  return !is_quantised(type) && type != Type::i64;
+}
 
 }  // namespace outboard

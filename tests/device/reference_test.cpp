@@ -76,6 +76,31 @@ TEST_F(Reference, RepeatsTheSecondOperand) {
               near({3, 4, 6, 7}));
 }
 
+TEST_F(Reference, RepeatsTheFirstOperandWhereItHasOneElement) {
+  EXPECT_THAT(run(Op::power, {given(dims(1, 2), {2, 3}), given({1, 2})}), near({2, 4, 3, 9}));
+}
+
+TEST_F(Reference, RoundsToEvenAndSaturatesNarrowIntegers) {
+  const auto through = [&](Type type, const Floats& values) {
+    return run(Op::copy, {scene.apply(Op::copy, {given(values)}, {}, type)});
+  };
+  EXPECT_THAT(through(Type::u8, {-3, 0.5F, 1.5F, 254.5F, 300, NAN}), near({0, 0, 2, 254, 255, 0}));
+  EXPECT_THAT(through(Type::u16, {2.5F, 40000.7F, 1e9F}), near({2, 40001, 65535}));
+  EXPECT_THAT(through(Type::i8, {-200, -2.5F, 127.5F}), near({-128, -2, 127}));
+}
+
+TEST_F(Reference, MultipliesIntegers) {
+  const ValueId weights = given(dims(2, 2), {-128, 127, 3, 4}, Type::i8);
+  const ValueId x = given(dims(2), {-128, 2}, Type::i8);
+  EXPECT_THAT(run(Op::copy, {scene.apply(Op::matmul, {weights, x}, {}, Type::i32)}),
+              near({16638, -376}));
+}
+
+TEST_F(Reference, HidesLaterCells) {
+  EXPECT_THAT(softmax({given(dims(2, 3), Floats(6))}, {.visible = Visible::causal, .past = -1}),
+              near({0, 0, 1, 0, 0.5F, 0.5F}));
+}
+
 TEST_F(Reference, EvaluatesEveryFunction) {
   // At 0.5 and -1, in the order of their numbers.
   const std::array<Floats, kFunctionCount> expected = {{{0.5F, 1},
@@ -103,7 +128,12 @@ TEST_F(Reference, EvaluatesEveryFunction) {
                                                         {0, -1},
                                                         {1, -1},
                                                         {1, -1},
-                                                        {0, -1}}};
+                                                        {0, -1},
+                                                        {0, -1},
+                                                        {2, -1},
+                                                        {1.414214F},
+                                                        {0.520500F, -0.842701F},
+                                                        {0.405465F}}};
   for (uint32_t i = 0; i < kFunctionCount; ++i) {
     const ValueId x = given(dims(std::ssize(expected[i])), {0.5F, -1});
     EXPECT_THAT(run(Op::unary, {x}, with(static_cast<Function>(i))), near(expected[i])) << i;

@@ -38,6 +38,7 @@ TEST(OpTable, GivesTheShapesOfResults) {
             (Shape{3, 5, 6, 7}));
   EXPECT_EQ((Use{Op::attention, {of(f32, 8, 3, 4), of(f16, 8, 9, 2), of(f16, 6, 9, 2)}}.check()),
             (Shape{6, 4, 3, 1}));
+  EXPECT_EQ((Use{Op::subtract, {of(f32, 1, 3, 4), of(f16, 5, 1, 2)}}.check()), (Shape{5, 3, 4, 1}));
 }
 
 TEST(OpTable, SaysWhyAUseIsWrong) {
@@ -53,7 +54,7 @@ TEST(OpTable, SaysWhyAUseIsWrong) {
       {"the result has shape [32, 4], not [32]", {Op::add, {x, x}, of(f32, 32)}},
       {"element counts differ: f32[32, 4] and f32[32]", {Op::copy, {x}, of(f32, 32)}},
       {"no conversion", {Op::copy, {of(f32, 256)}, of(q4_k, 256)}},
-      {"no conversion", {Op::copy, {of(f16, 4)}, ids}},
+      {"no conversion", {Op::copy, {of(f16, 4)}, of(i64, 4)}},
       {"row ids cannot be f32", {Op::get_rows, {x, x}}},
       {"at most three dimensions", {Op::get_rows, {x, of(i32, 1, 1, 1, 2)}}},
       {"the table cannot be i8", {Op::get_rows, {of(i8, 4), ids}}},
@@ -68,7 +69,7 @@ TEST(OpTable, SaysWhyAUseIsWrong) {
       {"an input cannot be i32", {Op::add, {x, ids}}},
       {"does not repeat", {Op::add, {x, of(f32, 5)}}},
       {"does not repeat", {Op::add, {x, of(f32, 0)}}},
-      {"unknown function 26", {Op::unary, {x}, x, {{kFunctionCount}}}},
+      {"unknown function 31", {Op::unary, {x}, x, {{kFunctionCount}}}},
       {"shapes differ", {Op::gated, {x, of(f32, 32)}}},
       {"epsilon is -1", {Op::rms_norm, {x}, x, Parameters::of(NormParameters{-1})}},
       {"not negative", {Op::softmax, {x}, x, Parameters::of(SoftmaxParameters{1, -1})}},
@@ -86,7 +87,11 @@ TEST(OpTable, SaysWhyAUseIsWrong) {
       {"equally long", {Op::matmul, {of(f16, 16), x}}},
       {"and not empty", {Op::matmul, {of(f16, 0), of(f32, 0)}}},
       {"batches do not divide", {Op::matmul, {of(f16, 32, 1, 2), of(f32, 32, 1, 3)}}},
-      {"the result cannot be f16", {Op::matmul, {x, x}, of(f16, 4, 4)}},
+      {"the result cannot be i32", {Op::matmul, {x, x}, of(i32, 4, 4)}},
+      {"the result cannot be f32", {Op::matmul, {of(i8, 32), of(i8, 32)}, of(f32, 1)}},
+      {"could overflow i32", {Op::matmul, {of(i8, 1 << 17), of(i8, 1 << 17)}}},
+      {"unknown kind of visibility 2", {Op::softmax, {x}, x, {{0, 0, 0, 2}}}},
+      {"a past of 3 goes only with", {Op::softmax, {x}, x, {{0, 0, 0, 0, 3}}}},
       {"values cannot be i32", {Op::attention, {x, x, of(i32, 32, 4)}}},
       {"the same cells", {Op::attention, {x, x, of(f16, 32, 5)}}},
       {"at least one", {Op::attention, {x, of(f16, 32, 0), of(f16, 32, 0)}}},

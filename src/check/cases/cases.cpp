@@ -25,6 +25,7 @@ Cases all_cases() {
   add_map_cases(cases);
   add_scan_cases(cases);
   add_recurrence_cases(cases);
+  add_array_cases(cases);
   return cases;
 }
 

@@ -35,6 +35,7 @@ void add_grid_cases(Cases& cases);
 void add_map_cases(Cases& cases);
 void add_scan_cases(Cases& cases);
 void add_recurrence_cases(Cases& cases);
+void add_array_cases(Cases& cases);
 
 inline constexpr std::array kFloatTypes = {Type::f32, Type::f16, Type::bf16};
 std::vector<Type> real_types();

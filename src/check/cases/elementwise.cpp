@@ -40,7 +40,9 @@ void add_case(Cases& cases, const Operation& operation, const Operands& operands
   }
   cases.push_back({std::string(op_info(operation.op).name), name, [=](Scene& scene) {
                      const auto& [shape, second_shape, forms, types] = operands;
-                     const ValueId x = scene.input(types[0], shape, forms[0], 3);
+                     const ValueId x = operation.op == Op::power
+                                           ? scene.positive(types[0], shape, forms[0])
+                                           : scene.input(types[0], shape, forms[0], 3);
                      const ValueId y = takes_two(operation.op)
                                            ? scene.positive(types[1], second_shape, forms[1])
                                            : kNoValue;
@@ -87,11 +89,15 @@ void add_operation(Cases& cases, const Operation& operation) {
        {dims(1), dims(36), dims(1, 6), dims(36, 1, 4), dims(9, 3, 2, 1), dims(36, 6, 1, 2)}) {
     add_case(cases, operation, {shape, second});
   }
+  add_case(cases, operation, {dims(1, 6, 1, 2), dims(40, 1, 4, 2)});
+  add_case(cases, operation, {dims(40), dims(1, 70), {}, {bf16, bf16, bf16}});
 }
 
 // Ordinary values, a row that saturates, and zeros of both signs.
 ValueId make_arguments(Scene& scene, Function function) {
-  const bool needs_positive = function == Function::log || function == Function::sqrt;
+  const bool needs_positive = function == Function::log || function == Function::sqrt ||
+                              function == Function::rsqrt || function == Function::log1p ||
+                              function == Function::reciprocal;
   const bool periodic = function == Function::sin || function == Function::cos;
   const float far = function == Function::exp || function == Function::expm1 ? 30 : 200;
   return scene.input(Type::f32, dims(301, 3), Form::dense, [&](int64_t column, int64_t row) {
@@ -182,6 +188,7 @@ void add_chains(Cases& cases) {
 
 void add_elementwise_cases(Cases& cases) {
   for (const Operation& operation : operations()) add_operation(cases, operation);
+  add_operation(cases, {Op::power});
   add_functions(cases);
   add_chains(cases);
 }

@@ -92,6 +92,25 @@ void add_special_copies(Cases& cases) {
                    }});
 }
 
+void add_integer_copies(Cases& cases) {
+  static constexpr std::array<double, 16> kEdges = {
+      -0.5,  0.5,     1.5,     2.5,     -2.5, 127.5,     -128.6, 254.5,
+      255.5, 32767.5, 65534.5, 65535.5, 3e9,  -HUGE_VAL, NAN,    7};
+  for (const Type type : {Type::u8, Type::u16, Type::i8, Type::i16, Type::i32}) {
+    cases.push_back(
+        {"copy", fmt::format("halves and limits to {}", name_of(type)), [=](Scene& scene) {
+           const auto edge = [](int64_t column, int64_t) { return kEdges.at(column); };
+           const Shape shape = dims(kEdges.size());
+           scene.store(Op::copy, {scene.input(Type::f32, shape, Form::dense, edge)}, {}, type);
+         }});
+    for (const Type other : {Type::f32, Type::f16, Type::bf16, Type::u8, Type::i32}) {
+      if (other == type) continue;
+      add_copy(cases, {type, dims(64, 5)}, {other, dims(64, 5)});
+      add_copy(cases, {other, dims(3, 41), Form::transposed}, {type, dims(3, 41), Form::padded});
+    }
+  }
+}
+
 void add_pads(Cases& cases) {
   const std::array<PadParameters, 3> pads = {
       {{{{{0, 0}, {0, 249}}}}, {{{{3, 1}, {2, 0}, {1, 1}, {0, 2}}}}, {}}};
@@ -186,6 +205,7 @@ void add_rows_cases(Cases& cases, void (*add)(Cases&, const RowsCase&),
 void add_move_cases(Cases& cases) {
   add_copies(cases);
   add_special_copies(cases);
+  add_integer_copies(cases);
   add_pads(cases);
   add_rows_cases(cases, add_get_rows, real_types());
   add_rows_cases(cases, add_set_rows, encodable_types());

@@ -106,6 +106,8 @@ void add_softmaxes(Cases& cases) {
       {"sinks alone", {-1}, Mask::none, Type::f16, true},
       {"alibi", {1, 8}, Mask::distance},
       {"soft cap", {3, 0, 5}, Mask::causal},
+      {"causal without a mask", {.visible = Visible::causal, .past = 20}},
+      {"causal and masked", {.visible = Visible::causal, .past = -1}, Mask::sparse},
       {"scores that would overflow", {32}, Mask::causal},
   };
   for (const Scoring& scoring : scorings) {

@@ -17,8 +17,7 @@ Shape copy(const Signature& signature) {
   const Layout& to = *signature.output;
   require_shapes(from.elements() == to.elements(), "element counts differ", from, to);
   const bool converts = (is_real(from.type) && type_info(to.type).encodable) ||
-                        (from.type == Type::f32 && to.type == Type::i32) ||
-                        (from.type == Type::i32 && to.type == Type::f32);
+                        (is_scalar_number(from.type) && is_scalar_number(to.type));
   require_shapes(from.type == to.type || converts, "no conversion between the types", from, to);
   return to.shape;
 }

@@ -6,7 +6,6 @@ namespace outboard::rules {
 namespace {
 
 void require_shared_batches(const Layout& shared, const Layout& users) {
-  require_type(is_real(shared.type), "a matrix", shared);
   require_shapes(shared.shape[0] == users.shape[0] && shared.shape[0] > 0,
                  "rows must be equally long, and not empty", shared, users);
   require_shapes(
@@ -14,13 +13,26 @@ void require_shared_batches(const Layout& shared, const Layout& users) {
       "batches do not divide", shared, users);
 }
 
+void require_integer_product(const Signature& signature) {
+  const Layout& x = *signature.inputs[1];
+  require(x.columns() <= kMaxIntegerDepth,
+          "sums of {} products could overflow i32: the limit is {}", x.columns(), kMaxIntegerDepth);
+  if (const Layout* sums = signature.output)
+    require_type(sums->type == Type::i32, "the result", *sums);
+}
+
 }  // namespace
 
 Shape matmul(const Signature& signature) {
   const Layout& weights = *signature.inputs[0];
-  const Layout& x = float_input(signature, 1);
+  const Layout& x = *signature.inputs[1];
+  if (weights.type == Type::i8 && x.type == Type::i8) {
+    require_integer_product(signature);
+  } else {
+    float_input(signature, 1);
+    require_type(is_real(weights.type), "a matrix", weights);
+  }
   require_shared_batches(weights, x);
-  require_f32_result(signature);
   return {weights.shape[1], x.shape[1], x.shape[2], x.shape[3]};
 }
 
@@ -28,6 +40,7 @@ Shape attention(const Signature& signature) {
   const Layout& q = float_input(signature, 0);
   const Layout& k = *signature.inputs[1];
   const Layout& v = *signature.inputs[2];
+  require_type(is_real(k.type), "keys", k);
   require_shared_batches(k, q);
   require_type(is_real(v.type), "values", v);
   require_shapes(k.shape[1] > 0 && std::equal(k.shape.begin() + 1, k.shape.end(), &v.shape[1]),
@@ -35,7 +48,6 @@ Shape attention(const Signature& signature) {
   require(std::max(k.shape[0], v.shape[0]) <= kMaxHeadSize, "heads are limited to {} elements",
           kMaxHeadSize);
   check_scoring(signature, {k.shape[1], q.shape[1], q.shape[2], q.shape[3]}, 3);
-  require_f32_result(signature);
   return {v.shape[0], q.shape[2], q.shape[1], q.shape[3]};
 }
 

@@ -24,9 +24,14 @@ Shape same_shape(const Signature& signature) { return float_input(signature, 0).
 Shape binary(const Signature& signature) {
   const Layout& left = float_input(signature, 0);
   const Layout& right = float_input(signature, 1);
-  require_shapes(left.empty() || std::ranges::equal(right.shape, left.shape, divides),
+  if (left.empty()) return left.shape;
+  Shape shape = left.shape;
+  for (int axis = 0; axis < kRank; ++axis) {
+    if (shape[axis] == 1) shape[axis] = right.shape[axis];
+  }
+  require_shapes(std::ranges::equal(right.shape, shape, divides),
                  "the second input does not repeat over the first", left, right);
-  return left.shape;
+  return shape;
 }
 
 Shape unary(const Signature& signature) {
@@ -58,6 +63,9 @@ void check_scoring(const Signature& signature, const Shape& scores, int mask_ind
   const auto parameters = signature.parameters.as<SoftmaxParameters>();
   require(std::isfinite(parameters.scale) && parameters.max_bias >= 0 && parameters.soft_cap >= 0,
           "the scale must be finite, and bias and soft cap not negative");
+  require_known(parameters.visible, Visible::causal, "kind of visibility");
+  require(parameters.past == 0 || parameters.visible == Visible::causal,
+          "a past of {} goes only with causal visibility", parameters.past);
   if (const Layout* mask = signature.inputs[mask_index]) {
     require_type(is_float(mask->type), "the mask", *mask);
     require_shapes(mask->shape[0] == scores[0] && mask->shape[1] >= scores[1] &&

@@ -21,8 +21,8 @@ class Elementwise final : public Kernel {
       const RowIndex at = row_index(call_.output, row);
       PieceBuffer first;
       PieceBuffer second;
-      const float* x = first_.read(row_at(call_.inputs[0], at), piece, first.data());
-      const float* y = call_.inputs[1] ? read_repeating(at, piece, second.data()) : nullptr;
+      const float* x = read_repeating(0, at, piece, first.data());
+      const float* y = call_.inputs[1] ? read_repeating(1, at, piece, second.data()) : nullptr;
       std::byte* destination = row_at(call_.output, at);
       float* to = result_.place(destination, piece, first.data());
       compute(x, y, piece.count, first.data(), to);
@@ -32,15 +32,16 @@ class Elementwise final : public Kernel {
   }
 
  private:
-  const float* read_repeating(RowIndex at, Piece piece, float* buffer) const {
-    std::byte* row = wrapped_row(call_.inputs[1], at);
-    const int64_t period = call_.inputs[1].columns();
+  const float* read_repeating(int input, RowIndex at, Piece piece, float* buffer) const {
+    const RowAccess& access = input == 0 ? first_ : second_;
+    std::byte* row = wrapped_row(call_.inputs[input], at);
+    const int64_t period = call_.inputs[input].columns();
     const int64_t start = piece.first % period;
-    if (start + piece.count <= period) return second_.read(row, {start, piece.count}, buffer);
+    if (start + piece.count <= period) return access.read(row, {start, piece.count}, buffer);
     const int64_t tail = period - start;
     const int64_t once = std::min(period, piece.count);
-    second_.decode(row, {start, tail}, buffer);
-    second_.decode(row, {0, once - tail}, buffer + tail);
+    access.decode(row, {start, tail}, buffer);
+    access.decode(row, {0, once - tail}, buffer + tail);
     for (int64_t done = once; done < piece.count; done *= 2) {
       std::copy_n(buffer, std::min(done, piece.count - done), buffer + done);
     }
@@ -77,6 +78,9 @@ class Elementwise final : public Kernel {
         break;
       case Op::minimum:
         for (int64_t i = 0; i < count; ++i) to[i] = std::fmin(x[i], y[i]);
+        break;
+      case Op::power:
+        for (int64_t i = 0; i < count; ++i) to[i] = std::pow(x[i], y[i]);
         break;
       default: simd.combine(call_.op, x, y, count, to);
     }

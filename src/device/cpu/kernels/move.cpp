@@ -14,7 +14,7 @@ void move_strided(const std::byte* from, int64_t from_stride, std::byte* to, int
   for (int64_t i = 0; i < count; ++i) store(to + i * to_stride, load<T>(from + i * from_stride));
 }
 
-// Moves pieces between rows of the same type, bit for bit, or of two real types.
+// Moves pieces between rows of the same type, bit for bit, or of two that convert.
 class RowMover {
  public:
   RowMover(const Machine& machine, const Layout& from, const Layout& to)
@@ -129,7 +129,6 @@ bool reshape(Tensor& tensor, const Shape& shape) {
 std::unique_ptr<Kernel> make_copy(const Machine& machine, const Call& call) {
   Tensor from = call.inputs[0];
   Tensor to = call.output;
-  if (from.type != to.type && !(is_real(from.type) && is_real(to.type))) return nullptr;
   if (from.is_dense() && to.is_dense()) reshape(from, {from.elements(), 1, 1, 1});
   if (from.columns() != to.columns() && !reshape(to, from.shape) && !reshape(from, to.shape)) {
     return nullptr;

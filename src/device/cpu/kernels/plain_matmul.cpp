@@ -1,4 +1,6 @@
 // Products with weights of any type as they lie in a tensor, in float32.
+#include <utility>
+
 #include "device/cpu/kernels/kernel.h"
 #include "device/cpu/kernels/product_shape.h"
 #include "device/cpu/kernels/row_dots.h"
@@ -9,6 +11,19 @@ namespace {
 
 // A whole number of register tiles on every processor.
 constexpr int64_t kTileRows = 24;
+
+// Whether neighbouring rows lie side by side, as those of the right-hand matrix in NumPy's a @ b.
+bool is_transposed(const Layout& weights) {
+  return !weights.has_dense_rows() && weights.strides[1] == type_info(weights.type).block_bytes;
+}
+
+Layout as_it_lies(Layout weights) {
+  if (is_transposed(weights)) {
+    std::swap(weights.shape[0], weights.shape[1]);
+    std::swap(weights.strides[0], weights.strides[1]);
+  }
+  return weights;
+}
 
 // For few inputs, where reading the weights takes the time: dot products along their rows.
 class DotMatmul final : public Kernel {
@@ -74,7 +89,7 @@ class PanelMatmul final : public Kernel {
       : machine_(machine),
         call_(call),
         shape_(call.inputs[0], call.inputs[1]),
-        weights_(machine, call.inputs[0]),
+        weights_(machine, as_it_lies(call.inputs[0])),
         x_(machine, call.inputs[1]),
         result_(machine, call.output),
         width_(machine.simd->panel_width),
@@ -83,7 +98,9 @@ class PanelMatmul final : public Kernel {
         inputs_(
             layout_.add<float>(checked_multiply(shape_.matrices * panels_ * width_, shape_.depth))),
         decoded_(layout_.add<float>(kTaskRows * kDecodedStride, machine.pool->threads())),
-        sums_(layout_.add<float>(kTaskRows * batch_, machine.pool->threads())) {}
+        sums_(layout_.add<float>(kTaskRows * batch_, machine.pool->threads())) {
+    if (has_integers()) totals_ = layout_.add<int32_t>(kTaskRows * batch_, machine.pool->threads());
+  }
 
   uint64_t work_bytes() const override { return layout_.bytes(); }
 
@@ -126,28 +143,50 @@ class PanelMatmul final : public Kernel {
     }
   }
 
-  void run_task(int64_t matrix, Piece rows, Piece inputs, std::byte* work, int thread) const {
+  bool has_integers() const { return call_.output.type == Type::i32; }
+
+  simd::Scalars decode_weights(int64_t matrix, Piece rows, Piece columns, float* to) const {
     const Tensor& weights = call_.inputs[0];
+    std::byte* first = weights.row(matrix * weights.shape[1] + rows.first);
+    if (is_transposed(weights)) {
+      weights_.decode(first + columns.first * weights.strides[0], {0, rows.count}, to,
+                      columns.count, kTaskRows);
+      return {to, rows.count, columns.count, 1, kTaskRows};
+    }
+    weights_.decode(first, columns, to, rows.count, kDecodedStride);
+    return {to, rows.count, columns.count, kDecodedStride, 1};
+  }
+
+  void run_task(int64_t matrix, Piece rows, Piece inputs, std::byte* work, int thread) const {
     const int64_t panels = divide_up(inputs.count, width_);
     const float* x = inputs_.in(work) + (matrix * panels_ * width_ + inputs.first) * shape_.depth;
     float* decoded = decoded_.in(work, thread);
     float* sums = sums_.in(work, thread);
-    std::fill_n(sums, panels * kTaskRows * width_, 0.0F);
+    int32_t* totals = totals_.in(work, thread);
+    const int64_t sum_count = panels * kTaskRows * width_;
+    std::fill_n(sums, sum_count, 0.0F);
+    if (has_integers()) std::fill_n(totals, sum_count, 0);
     for (int64_t k = 0; k < shape_.depth; k += kDepthAtOnce) {
       const Piece piece{k, std::min(kDepthAtOnce, shape_.depth - k)};
-      weights_.decode(weights.row(matrix * weights.shape[1] + rows.first), piece, decoded,
-                      rows.count, kDecodedStride);
+      const simd::Scalars weights = decode_weights(matrix, rows, piece, decoded);
       for (int64_t panel = 0; panel < panels; ++panel) {
-        machine_.simd->floats.add_product({decoded, rows.count, piece.count, kDecodedStride, 1},
-                                          x + (panel * shape_.depth + k) * width_, width_,
+        machine_.simd->floats.add_product(weights, x + (panel * shape_.depth + k) * width_, width_,
                                           sums + panel * kTaskRows * width_, width_);
       }
+      // Floats hold the sums of so few products of i8 exactly.
+      for (int64_t i = 0; has_integers() && i < sum_count; ++i)
+        totals[i] += static_cast<int32_t>(std::exchange(sums[i], 0));
     }
     for (int64_t i = 0; i < inputs.count; ++i) {
       std::byte* destination = shape_.row(call_.output, matrix, inputs.first + i);
-      const float* column = sums + i / width_ * kTaskRows * width_ + i % width_;
+      const int64_t column = i / width_ * kTaskRows * width_ + i % width_;
+      if (has_integers()) {
+        for (int64_t row = 0; row < rows.count; ++row)
+          store(result_.address(destination, rows.first + row), totals[column + row * width_]);
+        continue;
+      }
       float* to = result_.place(destination, rows, decoded);
-      for (int64_t row = 0; row < rows.count; ++row) to[row] = column[row * width_];
+      for (int64_t row = 0; row < rows.count; ++row) to[row] = sums[column + row * width_];
       result_.write(to, destination, rows);
     }
   }
@@ -165,12 +204,15 @@ class PanelMatmul final : public Kernel {
   WorkArray<float> inputs_;
   WorkArray<float> decoded_;
   WorkArray<float> sums_;
+  WorkArray<int32_t> totals_;
 };
 
 }  // namespace
 
 std::unique_ptr<Kernel> make_plain_matmul(const Machine& machine, const Call& call) {
-  if (ProductShape(call.inputs[0], call.inputs[1]).inputs < machine.simd->panel_width) {
+  const Tensor& weights = call.inputs[0];
+  if (is_real(weights.type) && !is_transposed(weights) &&
+      ProductShape(weights, call.inputs[1]).inputs < machine.simd->panel_width) {
     return std::make_unique<DotMatmul>(machine, call);
   }
   return std::make_unique<PanelMatmul>(machine, call);

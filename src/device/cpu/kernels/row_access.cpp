@@ -5,6 +5,19 @@
 #include "tensor/convert.h"
 
 namespace outboard::cpu {
+namespace {
+
+// Calls `visit` with the type as a constant, so that a loop in it need not ask again.
+template <typename Visitor>
+void visit_integer_type(Type type, const Visitor& visit) {
+  switch (type) {
+    case Type::u8: return visit(std::integral_constant<Type, Type::u8>());
+    case Type::i8: return visit(std::integral_constant<Type, Type::i8>());
+    default: return visit(type);
+  }
+}
+
+}  // namespace
 
 RowAccess::RowAccess(const Machine& machine, const Layout& layout)
     : simd_(&machine.simd->rows),
@@ -17,6 +30,15 @@ RowAccess::RowAccess(const Machine& machine, const Layout& layout)
 void RowAccess::decode(std::byte* row, Piece piece, float* to, int64_t rows,
                        int64_t to_stride) const {
   const std::byte* from = address(row, piece.first);
+  if (!is_real(type_)) {
+    visit_integer_type(type_, [&](auto type) {
+      for (int64_t i = 0; i < rows; ++i) {
+        for (int64_t j = 0; j < piece.count; ++j)
+          to[i * to_stride + j] = load_number(type, from + i * row_stride_ + j * stride_);
+      }
+    });
+    return;
+  }
   if (dense_) {
     simd_->decode({type_, from, row_stride_, rows}, piece.count, to, to_stride);
     return;
@@ -38,6 +60,10 @@ void RowAccess::write(const float* values, std::byte* row, Piece piece) const {
       std::memcpy(to, values, piece.count * sizeof(float));
   } else if (type_ == Type::f16 && dense_) {
     simd_->encode_f16(values, piece.count, to);
+  } else if (!is_real(type_)) {
+    visit_integer_type(type_, [&](auto type) {
+      for (int64_t i = 0; i < piece.count; ++i) store_number(type, to + i * stride_, values[i]);
+    });
   } else {
     encode_row(type_, std::span(values, piece.count), to, stride_);
   }

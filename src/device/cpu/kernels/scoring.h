@@ -34,11 +34,18 @@ class Scoring {
     simd_->rescale(scores, count, 0, cap, 0, scores);
   }
 
-  bool has_mask() const { return static_cast<bool>(*mask_); }
-  bool heads_share_mask() const { return mask_->shape[2] == 1; }
+  /// Causal visibility counts as a mask.
+  bool has_mask() const { return *mask_ || parameters_.visible != Visible::all; }
+  bool heads_share_mask() const { return !*mask_ || mask_->shape[2] == 1; }
   /// `at` is token, head and batch.
   void decode_mask(RowIndex at, Piece cells, float* to) const {
-    mask_access_.decode(wrapped_row(*mask_, at), cells, to);
+    if (*mask_) {
+      mask_access_.decode(wrapped_row(*mask_, at), cells, to);
+    } else {
+      std::fill_n(to, cells.count, 0.0F);
+    }
+    const int64_t seen = visible_cells(parameters_, at.i1, cells.first + cells.count) - cells.first;
+    std::fill(to + std::max<int64_t>(seen, 0), to + cells.count, kMasked);
   }
   float slope(int64_t head) const {
     return alibi_slope(parameters_.max_bias, static_cast<int>(head), heads_);

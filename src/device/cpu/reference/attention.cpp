@@ -32,6 +32,9 @@ void normalise(std::vector<double>& scores, const Call& call, int mask_index, Ro
       scores[i] = bias[i] == kMasked ? kMasked : scores[i] + factor * bias[i];
     }
   }
+  for (int64_t cell = 0; cell < std::ssize(scores); ++cell) {
+    if (softmax.visible == Visible::causal && cell > at.i1 + softmax.past) scores[cell] = kMasked;
+  }
   const Tensor& sinks = call.inputs[mask_index + 1];
   const double sink = sinks ? load<float>(sinks.data + at.i2 * sizeof(float)) : kMasked;
   const double peak = std::max(sink, std::ranges::max(scores));

@@ -39,6 +39,11 @@ double apply(Function function, double x) {
     case Function::ceil: return std::ceil(x);
     case Function::round: return std::round(x);
     case Function::trunc: return std::trunc(x);
+    case Function::round_even: return std::nearbyint(x);
+    case Function::reciprocal: return 1 / x;
+    case Function::rsqrt: return 1 / std::sqrt(x);
+    case Function::erf: return std::erf(x);
+    case Function::log1p: return std::log1p(x);
   }
   return x;
 }
@@ -51,6 +56,7 @@ double apply(const Call& call, double x, double y) {
     case Op::divide: return x / y;
     case Op::maximum: return std::fmax(x, y);
     case Op::minimum: return std::fmin(x, y);
+    case Op::power: return std::pow(x, y);
     case Op::gated_clamped: {
       const auto [sharpness, limit, bias] = call.parameters.as<ClampedGateParameters>();
       const double gate = std::fmin(x, limit);
@@ -73,11 +79,12 @@ double apply(const Call& call, double x, double y) {
 
 void elementwise(const Call& call) {
   for_each_row(call.output, [&](RowIndex at) {
-    std::vector<float> x = read_row(call.inputs[0], at);
+    const std::vector<float> x = read_row(call.inputs[0], at);
     const std::vector<float> y = call.inputs[1] ? read_row(call.inputs[1], at) : std::vector{0.0F};
-    for (size_t i = 0; i < x.size(); ++i)
-      x[i] = static_cast<float>(apply(call, x[i], y[i % y.size()]));
-    write_row(call.output, at, x);
+    std::vector<float> result(call.output.columns());
+    for (size_t i = 0; i < result.size(); ++i)
+      result[i] = static_cast<float>(apply(call, x[i % x.size()], y[i % y.size()]));
+    write_row(call.output, at, result);
   });
 }
 

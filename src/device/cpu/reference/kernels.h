@@ -115,7 +115,13 @@ inline std::optional<int64_t> expert_of(const Tensor& ids, RowIndex at, int64_t 
 
 inline std::vector<float> read_row(const Tensor& tensor, RowIndex at) {
   std::vector<float> values(tensor.columns());
-  decode_row(tensor.type, row_at(tensor, at), tensor.strides[0], values);
+  const std::byte* row = row_at(tensor, at);
+  if (is_real(tensor.type)) {
+    decode_row(tensor.type, row, tensor.strides[0], values);
+  } else {
+    for (int64_t i = 0; i < tensor.columns(); ++i)
+      values[i] = load_number(tensor.type, row + i * tensor.strides[0]);
+  }
   return values;
 }
 

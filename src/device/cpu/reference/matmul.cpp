@@ -10,8 +10,13 @@ void matmul(const Call& call) {
     for (int64_t n = 0; n < weights.shape[1]; ++n) {
       const std::vector<float> row = read_row(weights, shared_row(weights, n, x, matrix));
       for (int64_t m = 0; m < x.shape[1]; ++m) {
-        store(call.output.row(m, matrix.i2, matrix.i3) + n * call.output.strides[0],
-              static_cast<float>(dot(row, inputs[m])));
+        const Index at{n, m, matrix.i2, matrix.i3};
+        const double sum = dot(row, inputs[m]);
+        if (call.output.type == Type::i32) {
+          store(address_of(call.output, at), static_cast<int32_t>(sum));
+        } else {
+          set_element(call.output, at, sum);
+        }
       }
     }
   });

@@ -22,8 +22,8 @@ class Cursor {
 
   void read(std::span<float> values) {
     for (size_t i = 0; i < values.size(); i += block_elements_) {
-      if (tensor_.type == Type::i32) {
-        values[i] = static_cast<float>(load<int32_t>(next_block()));
+      if (is_scalar_number(tensor_.type)) {
+        values[i] = load_number(tensor_.type, next_block());
       } else {
         decode_row(tensor_.type, next_block(), values.subspan(i, block_elements_));
       }
@@ -32,8 +32,8 @@ class Cursor {
 
   void write(std::span<const float> values) {
     for (size_t i = 0; i < values.size(); i += block_elements_) {
-      if (tensor_.type == Type::i32) {
-        store(next_block(), float_to_i32(values[i]));
+      if (is_scalar_number(tensor_.type)) {
+        store_number(tensor_.type, next_block(), values[i]);
       } else {
         encode_row(tensor_.type, values.subspan(i, block_elements_), next_block());
       }

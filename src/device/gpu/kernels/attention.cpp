@@ -30,7 +30,8 @@ bool is_tile_source(const Tensor& cache) {
 bool suits(const Attention& attention) {
   return !attention.k.empty() && is_tile_source(attention.k) && is_tile_source(attention.v) &&
          attention.q.type == Type::f32 && attention.q.has_aligned_rows(8) &&
-         attention.output.has_aligned_rows(16) &&
+         attention.output.type == Type::f32 && attention.output.has_aligned_rows(16) &&
+         attention.scoring.parameters.visible == Visible::all &&
          std::abs(attention.scoring.parameters.soft_cap) <= kMaxSoftCap;
 }
 

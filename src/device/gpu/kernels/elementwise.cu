@@ -33,6 +33,7 @@ OUTBOARD_DEVICE float apply(const ElementwiseChain::Instruction& instruction, fl
     case Op::divide: return x / y;
     case Op::maximum: return fmaxf(x, y);
     case Op::minimum: return fminf(x, y);
+    case Op::power: return powf(x, y);
     case Op::scale: return fmaf(x, constants[0], constants[1]);
     case Op::clamp: return fmaxf(fminf(x, constants[1]), constants[0]);
     case Op::gated_clamped: return clamped_gate({constants[0], constants[1], constants[2]}, x, y);

@@ -217,7 +217,7 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const int n = first_n + own_n + i;
-      if (n < columns) store(row + n * output.strides[0], sums[m][i]);
+      if (n < columns) write(output, row, n, sums[m][i]);
     }
   }
 }

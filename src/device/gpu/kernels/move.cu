@@ -46,8 +46,7 @@ OUTBOARD_DEVICE Position locate(const MoveArguments& args, bool source, int64_t 
 OUTBOARD_DEVICE float read_any(const Tensor& tensor, Position at) {
   if (at.row == nullptr) return 0;
   if (is_quantised(tensor.type)) return read_quantised(tensor.type, at.row, at.column);
-  if (tensor.type != Type::i32) return read(tensor, at.row, at.column);
-  return static_cast<float>(load<int32_t>(at.row + at.column * tensor.strides[0]));
+  return load_number(tensor.type, at.row + at.column * tensor.strides[0]);
 }
 
 template <typename Word>
@@ -123,10 +122,8 @@ __global__ void __launch_bounds__(kThreads)
       });
     } else if (args.from.type == args.to.type) {
       copy_unit(args, address, from);
-    } else if (args.to.type == Type::i32) {
-      store(address, float_to_i32(read_any(args.from, from)));
     } else {
-      store_float(args.to.type, address, read_any(args.from, from));
+      store_number(args.to.type, address, read_any(args.from, from));
     }
   }
 }

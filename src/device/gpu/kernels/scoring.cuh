@@ -28,9 +28,11 @@ class RowScorer {
   OUTBOARD_DEVICE RowScorer(const Scoring& scoring, RowIndex at, int heads)
       : scoring_(scoring),
         mask_row_(scoring.mask ? repeated_row(scoring.mask, at) : nullptr),
-        slope_(alibi_slope(scoring.parameters.max_bias, at.i2, heads)) {}
+        slope_(alibi_slope(scoring.parameters.max_bias, at.i2, heads)),
+        visible_(visible_cells(scoring.parameters, at.i1, INT32_MAX)) {}
 
   OUTBOARD_DEVICE float mask(int cell) const {
+    if (cell >= visible_) return -kInfinity;
     return mask_row_ != nullptr ? read(scoring_.mask, mask_row_, cell) : 0;
   }
   OUTBOARD_DEVICE float score(float product, float mask) const {
@@ -43,6 +45,7 @@ class RowScorer {
   const Scoring& scoring_;
   const std::byte* mask_row_;
   float slope_;
+  int visible_;
 };
 
 }  // namespace outboard::gpu

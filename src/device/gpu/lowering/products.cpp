@@ -2,6 +2,7 @@
 // writes after them. Products that share their input become segments of one launch.
 #include "device/gpu/lowering/products.h"
 
+#include "base/error.h"
 #include "device/gpu/kernels/matmul.h"
 #include "device/gpu/kernels/matmul_plain.h"
 #include "device/gpu/kernels/move.h"
@@ -252,10 +253,12 @@ void lower_lone_product(const BoundStep& step, Launches& launches) {
   const Call& call = step.branches[0][0];
   const Tensor& weights = call.inputs[0];
   const Tensor& x = call.inputs[1];
-  if (!weights.packed) {
+  if (weights.type == Type::i8) {
+    fail(ErrorCode::unsupported, "no GPU kernel for products of i8");
+  } else if (!weights.packed) {
     add_plain_product(launches, {weights, x, call.output,
                                  call.op == Op::matmul ? ExpertChoice{} : choice_of(call)});
-  } else if (!call.output.is_dense()) {
+  } else if (!is_dense_f32(call.output)) {
     const Layout dense = Layout::dense(Type::f32, call.output.shape);
     Matmul matmul = matmul_of(step);
     matmul.segments[0].output = nullptr;
