@@ -29,7 +29,7 @@ class SwappedDevice {
  public:
   explicit SwappedDevice(const std::string& name) {
     if (is_local_device_name(name)) {
-      engine_ = std::make_shared<Engine>(EngineOptions{.device = name});
+      engine_ = std::make_shared<Engine>(EngineOptions{.device = name, .owns_process = true});
       workspace_ = std::make_unique<LocalWorkspace>(engine_);
     } else {
       server_ = wire::Address::parse(name);

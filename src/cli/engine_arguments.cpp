@@ -32,7 +32,8 @@ EngineOptions EngineArguments::options() const {
           "cannot serve '{}' (from --device or OUTBOARD_DEVICE): a server lends one device of "
           "its own machine, which is auto, cpu, gpu or gpu:N",
           device_);
-  EngineOptions options{.device = device_, .cache_limit = parse_size(cache_size_)};
+  EngineOptions options{
+      .device = device_, .cache_limit = parse_size(cache_size_), .owns_process = true};
   if (!memory_.empty()) options.memory_limit = parse_size(memory_);
   if (!host_memory_.empty()) options.host_memory_limit = parse_size(host_memory_);
   if (!no_cache_) {

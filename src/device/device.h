@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "base/error.h"
@@ -23,6 +24,57 @@ using ByteSink = std::function<void(std::span<const std::byte>)>;
 
 /// The numbers cross the wire.
 enum class Priority : uint8_t { normal = 0, high = 1 };
+
+/// Memory that someone else allocated, given by its address or else by a descriptor.
+struct ForeignMemory {
+  Memory address;  ///< Its deleter tells the owner that the memory is no longer used.
+  uint64_t bytes = 0;
+
+  /// On a GPU, an opaque descriptor from Vulkan; on the CPU, shared memory. It stays the caller's.
+  int descriptor = -1;
+  uint64_t allocation_bytes = 0;  ///< Of all that the descriptor stands for.
+  uint64_t offset = 0;            ///< Of the bytes in it.
+  bool dedicated = false;         ///< Whether Vulkan made it as a dedicated allocation.
+};
+
+struct ForeignSemaphore {
+  int descriptor = -1;  ///< An opaque one from Vulkan. It stays the caller's.
+  bool timeline = false;
+};
+
+/// A cudaStream_t or hipStream_t. It means nothing to the CPU.
+enum class NativeStream : uintptr_t {};
+
+class Semaphore {
+ public:
+  virtual ~Semaphore() = default;
+};
+
+/// Gives the calling thread back the GPU that it had.
+class [[nodiscard]] DeviceScope {
+ public:
+  using Restore = void (*)(uintptr_t before);
+
+  DeviceScope() = default;
+  DeviceScope(Restore restore, uintptr_t before) : restore_(restore), before_(before) {}
+  ~DeviceScope() {
+    if (restore_ != nullptr) restore_(before_);
+  }
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+
+ private:
+  Restore restore_ = nullptr;
+  uintptr_t before_ = 0;
+};
+
+/// What a device's allocator has taken from the system, and how much of that it has not handed out.
+struct PoolUsage {
+  uint64_t bytes = 0;
+  uint64_t unused_bytes = 0;
+};
+
+class NativeCode;
 
 /// A point in a stream's work.
 class Event {
@@ -70,6 +122,17 @@ class Stream {
   /// Whether finished work met an index outside its table since the last call. Kernels skip such a
   /// write, and read such a row as zeros.
   virtual bool take_index_fault() = 0;
+
+  // Ordering against others: after `follow` this stream waits for them, and after `lead` they for
+  // it.
+
+  /// The event is one of the same device.
+  virtual void follow(Event& event) { event.wait(); }
+  virtual NativeStream native() const { return {}; }
+  virtual void follow_native(NativeStream /*stream*/) {}
+  virtual void lead_native(NativeStream /*stream*/) { synchronize(); }
+  virtual void follow_semaphore(Semaphore& /*semaphore*/, uint64_t /*value*/) {}
+  virtual void lead_semaphore(Semaphore& /*semaphore*/, uint64_t /*value*/) {}
 };
 
 /// Safe to use from many threads. It must outlive its memory and streams.
@@ -83,6 +146,24 @@ class Device {
   /// Not cleared. Throws out_of_memory.
   virtual Memory allocate(uint64_t bytes) = 0;
   virtual std::unique_ptr<Stream> create_stream(Priority priority) = 0;
+
+  /// Nothing if every allocation goes straight to the system.
+  virtual std::optional<PoolUsage> pool_usage() const { return {}; }
+
+  /// Streams, programs and events may change the thread's current GPU, so they are used in a scope.
+  virtual DeviceScope enter() const noexcept { return {}; }
+  /// Returns the first of the bytes. Throws invalid_argument if they are not this device's.
+  virtual Memory import_memory(const ForeignMemory& foreign) {
+    if (!foreign.address) fail(ErrorCode::unsupported, "{} takes no descriptors", info().name);
+    return foreign.address;
+  }
+  virtual std::unique_ptr<Semaphore> import_semaphore(const ForeignSemaphore& /*foreign*/) {
+    fail(ErrorCode::unsupported, "semaphores need a GPU, and the device is {}", info().name);
+  }
+  /// Waits for the stream that other libraries use unless they are told otherwise.
+  virtual void await_default_stream() noexcept {}
+  /// Null unless the device can run code objects.
+  virtual NativeCode* native_code() { return nullptr; }
 
   /// Makes the destructor give up all that this process holds of the device, other libraries' share
   /// included.

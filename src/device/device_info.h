@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -18,6 +19,9 @@ struct DeviceInfo {
   uint64_t memory_bytes = 0;
   std::vector<Op> ops;
   std::vector<Type> types;
+  // These two are known only of a GPU of this process.
+  int ordinal = 0;                 ///< Its number in CUDA or HIP.
+  std::array<uint8_t, 16> uuid{};  ///< For NVIDIA's, the same as Vulkan's deviceUUID.
 
   /// Empty if a node like this can run here; otherwise the reason why not.
   std::string refusal(const Signature& signature) const;

@@ -43,6 +43,9 @@ std::span<const OpInfo> all_ops();
 /// Throws for a number that names no operation.
 const OpInfo& op_info(Op op);
 
+/// Whether the first input is a matrix that a device may keep packed, if it is a weight.
+constexpr bool is_product(Op op) { return op == Op::matmul || op == Op::matmul_experts; }
+
 /// Checks inputs, parameters and, if given, the output. Returns the result's shape.
 Shape check_signature(const Signature& signature);
 

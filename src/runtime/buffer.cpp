@@ -19,6 +19,7 @@ std::byte* Buffer::for_writing(uint64_t offset, uint64_t bytes) {
   if (holder != nullptr && !holder->second.weight) {
     return holder->second.memory.get() + (offset - holder->first);
   }
+  require(offset >= start_, "an imported buffer starts at offset {}", start_);
   const bool whole = extents_.empty() || is_too_fragmented();
   uint64_t begin = whole ? 0 : offset;
   uint64_t end = whole ? size_ : offset + bytes;
@@ -56,8 +57,7 @@ Buffer::Arrival Buffer::allocate_weight(uint64_t offset, uint64_t bytes) {
 void Buffer::adopt_weight(uint64_t offset, uint64_t bytes, const Memory& memory,
                           const std::optional<Digest>& digest) {
   if (!can_hold_weight(offset, bytes)) {
-    stream_.copy(for_writing(offset, bytes), memory.get(), bytes);
-    stream_.synchronize();
+    copy_in(offset, bytes, memory);
     return;
   }
   std::shared_ptr<Weight> weight;
@@ -81,10 +81,12 @@ void Buffer::bind_weight(uint64_t offset, const WeightName& name) {
     return;
   }
   store_.load({weight});
-  std::byte* to = for_writing(offset, name.bytes);
-  const Memory plain = weight->borrow_plain(stream_);
-  stream_.copy(to, plain.get(), name.bytes);
-  stream_.synchronize();
+  copy_in(offset, name.bytes, weight->borrow_plain(stream_));
+}
+
+// Waits, so that the source may go.
+void Buffer::copy_in(uint64_t offset, uint64_t bytes, const Memory& from) {
+  finish_after(stream_, [&] { stream_.copy(for_writing(offset, bytes), from.get(), bytes); });
 }
 
 void Buffer::mark_weight(uint64_t offset, uint64_t bytes) {
@@ -157,7 +159,7 @@ bool Buffer::is_too_fragmented() const { return extents_.size() > 16 + size_ / 1
 
 // A weight is only a hint, so one that the quota cannot carve out stays ordinary memory.
 bool Buffer::can_hold_weight(uint64_t offset, uint64_t bytes) {
-  if (is_too_fragmented()) return false;
+  if (is_shared() || is_too_fragmented()) return false;
   for (auto it = first_ending_after(offset); it != extents_.end() && it->first < offset + bytes;
        ++it) {
     Allocation* allocation = it->second.allocation.get();

@@ -20,6 +20,14 @@ class Buffer {
   /// already. It grows, or fails to, when the bytes turn out to be others.
   Buffer(WeightStore& store, Stream& stream, uint64_t bytes, Reservation reservation);
 
+  /// Around imported memory, which becomes the bytes from `start` on.
+  Buffer(WeightStore& store, Stream& stream, Account& account, uint64_t start, uint64_t bytes,
+         Memory memory);
+  ~Buffer();
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+
+  uint64_t start() const { return start_; }
   uint64_t size() const { return size_; }
   /// Counts the changes that have made addresses handed out before invalid.
   uint64_t moves() const { return moves_; }
@@ -42,6 +50,11 @@ class Buffer {
                     const std::optional<Digest>& digest);
   void bind_weight(uint64_t offset, const WeightName& name);
   void mark_weight(uint64_t offset, uint64_t bytes);
+
+  /// Whether others know its address. It is then one piece of ordinary memory, which never moves.
+  bool is_shared() const { return imported_ || !loan_.expired(); }
+  /// The memory at this offset, which stays paid for for as long as it lives.
+  Memory lend(uint64_t offset);
 
   /// These change nothing in how the buffer is backed.
   void download(uint64_t offset, uint64_t bytes, const ByteSink& sink);
@@ -75,6 +88,10 @@ class Buffer {
     bool is_named() const { return weight && weight->blob(); }
     uint64_t cost() const { return is_named() ? round_up(bytes, kMemoryAlignment) : bytes; }
   };
+  struct Loan {
+    Memory memory;
+    Reservation reservation;  ///< Taken over from the buffer, if that goes first.
+  };
   using Extents = std::map<uint64_t, Extent>;
 
   Extents::const_iterator first_ending_after(uint64_t offset) const;
@@ -82,6 +99,7 @@ class Buffer {
   bool is_too_fragmented() const;
   bool can_hold_weight(uint64_t offset, uint64_t bytes);
   Extent ordinary_copy(uint64_t offset, uint64_t bytes);
+  void copy_in(uint64_t offset, uint64_t bytes, const Memory& from);
   Extent ordinary(uint64_t bytes, Memory memory);
   std::shared_ptr<Weight> unnamed(uint64_t bytes, Memory memory);
   void install_weight(uint64_t offset, std::shared_ptr<Weight> weight);
@@ -100,7 +118,10 @@ class Buffer {
   WeightStore& store_;
   Account& account_;
   Stream& stream_;
+  uint64_t start_ = 0;
   uint64_t size_;
+  bool imported_ = false;
+  std::weak_ptr<Loan> loan_;
   Reservation reservation_;  // At least own_bytes_. Named weights have their own.
   Extents extents_;
   uint64_t own_bytes_ = 0;                    // Of ordinary extents and unnamed weights.

@@ -58,6 +58,7 @@ uint64_t Buffer::reserved_bytes() const {
 }
 
 uint64_t Buffer::credit_bytes() const {
+  if (imported_) return 0;
   return unnamed_bytes() - std::min(unnamed_bytes(), reservation_.bytes());
 }
 

@@ -52,7 +52,10 @@ Engine::Engine(std::unique_ptr<Device> device, uint64_t memory_limit)
     : core_(std::make_unique<EngineCore>(EngineOptions{.memory_limit = memory_limit},
                                          std::move(device), /*keep=*/true)) {}
 
-Engine::~Engine() = default;
+Engine::~Engine() {
+  const DeviceScope scope = core_->enter_device();
+  core_.reset();
+}
 
 Account& Engine::account(const std::string& name, std::optional<uint64_t> quota) {
   require(is_fit_for_a_folder(name),

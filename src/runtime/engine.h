@@ -25,6 +25,9 @@ struct EngineOptions {
   std::chrono::milliseconds idle_release{0};  ///< 0 for never.
   /// How long the weights that were listed for a client stay safe on disk while it makes no call.
   std::chrono::milliseconds listing_grace = std::chrono::minutes(5);
+  /// Whether letting go of a GPU also destroys the process's context on it. Inside another program
+  /// that would take the context from under every other library.
+  bool owns_process = false;
 
   /// The owner's steps: after the device has been let go, and before it is taken again. They throw
   /// an Error if they fail, and must end by themselves.
@@ -65,6 +68,7 @@ class Engine {
   /// Waits for running work, moves all state to the host and closes the device; with `keep_memory`
   /// it only stops work. Workspaces then wait until `acquire`. If it throws, nothing has changed,
   /// unless the message says that the owner's step failed. Does nothing if already released.
+  /// It is refused while anything lives that has crossed a workspace's border.
   void release(bool keep_memory = false);
   /// Takes the device, or with a name another, and brings back the workspaces of clients that are
   /// present. If it throws, nothing has changed.

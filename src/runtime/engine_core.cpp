@@ -82,6 +82,16 @@ EngineStatus EngineCore::status() {
   return status;
 }
 
+DeviceScope EngineCore::enter_device() {
+  const std::shared_lock pass(gate_);
+  return pool_.enter();
+}
+
+std::shared_ptr<void> EngineCore::tie() {
+  ++ties_;
+  return {this, [](EngineCore* core) { --core->ties_; }};
+}
+
 void EngineCore::enrol(Tenant& tenant) {
   const std::lock_guard lock(tenants_mutex_);
   tenants_.push_back(&tenant);
@@ -154,7 +164,7 @@ MemoryReport EngineCore::count_memory(const Account& account, const ResidentWork
   for (Tenant* tenant : tenants()) {
     if (!tenant->absent_since()) continue;
     const std::unique_lock held = tenant->try_hold();
-    if (!held || tenant->resident() == nullptr) continue;
+    if (!held || tenant->resident() == nullptr || tenant->resident()->shares_memory()) continue;
     tenant->resident()->count_uses(absent);
     (&tenant->account() == &account ? spare.own : spare.others) +=
         tenant->resident()->reserved_bytes();
@@ -191,7 +201,7 @@ bool EngineCore::reclaim(const Account* account, uint64_t bytes) {
 
 bool EngineCore::move_aside(Tenant& tenant, std::span<Tenant* const> absent) {
   const std::unique_lock held = tenant.try_hold();
-  if (!held || tenant.resident() == nullptr) return false;
+  if (!held || tenant.resident() == nullptr || tenant.resident()->shares_memory()) return false;
   const uint64_t bytes = tenant.resident()->reserved_bytes();
   std::vector<Tenant*> others(absent.begin(), absent.end());
   std::erase(others, &tenant);

@@ -36,7 +36,11 @@ class EngineCore {
   void await_change(DeviceState seen, std::chrono::milliseconds timeout);
   EngineStatus status();
 
-  // These five need the gate shared.
+  DeviceScope enter_device();
+
+  // These six need the gate shared.
+  /// While the result lives, the engine keeps its device. It must not outlive the engine.
+  std::shared_ptr<void> tie();
   void withdraw(Tenant& tenant);
   void dispose_of(std::unique_ptr<ResidentWorkspace> resident);
   void require_healthy() const;
@@ -72,10 +76,13 @@ class EngineCore {
   void end_old_listings();
 
   void release_if_idle();
+  /// The end of a release, once the device has been let go.
+  void hand_over(Handover& handover, DeviceState state, std::string reason);
   void finish_work();
   void leave_device();
   void close_device();
-  void take_device(const std::string& name, bool all_or_nothing);
+  /// If it fails after the owner's step has run, the owner gets the device back.
+  void take_device(const std::string& name, bool ran_step, bool all_or_nothing);
   void bring_back_tenants(bool all_or_nothing);
   bool has_owner_steps(const std::string& device) const;
   void run_release_step();
@@ -100,6 +107,7 @@ class EngineCore {
   std::mutex handover_mutex_;
   bool with_owner_ = false;  // The release step has been started since the last acquire step.
   bool release_step_failed_ = false;
+  std::atomic<uint64_t> ties_{0};
   std::atomic<uint64_t> releases_{0};
   std::atomic<uint64_t> acquires_{0};
   std::atomic<Clock::time_point> last_use_{Clock::now()};

@@ -66,7 +66,12 @@ void EngineCore::release(bool keep_memory) {
 
   Handover handover(*this, DeviceState::releasing, kPatienceWithWork);
   handover.require_entered();
+  require(ties_ == 0,
+          "cannot release {} while its memory is shared with other code in this process: free the "
+          "imported buffers, and drop the exported ones",
+          name);
   if (before == DeviceState::active) {
+    const DeviceScope scope = pool_.enter();
     try {
       keep_memory ? finish_work() : leave_device();
     } catch (const Error& error) {
@@ -79,16 +84,9 @@ void EngineCore::release(bool keep_memory) {
     }
     ++releases_;
   }
-  const bool paused = pool_.is_attached();
-  const DeviceState after = paused ? DeviceState::paused : DeviceState::released;
-  handover.end_in(after, fmt::format("{} is {} {}", name, to_string(after), kUntilAcquire));
+  const DeviceState after = pool_.is_attached() ? DeviceState::paused : DeviceState::released;
   log::info("{} is {}", name, to_string(after));
-  try {
-    run_release_step();
-  } catch (const Error& error) {
-    fail(error.code(), "{} is {}, but the owner's step failed: {}", name, to_string(after),
-         error.what());
-  }
+  hand_over(handover, after, fmt::format("{} is {} {}", name, to_string(after), kUntilAcquire));
 }
 
 void EngineCore::release_if_idle() {
@@ -100,7 +98,7 @@ void EngineCore::release_if_idle() {
   const std::lock_guard lock(handover_mutex_);
   if (state_ != DeviceState::active) return;
   Handover handover(*this, DeviceState::releasing, 0ms);
-  if (!handover.entered() || !is_idle()) return;
+  if (!handover.entered() || !is_idle() || ties_ > 0) return;
   const std::string name = pool_.info().name;
   try {
     leave_device();
@@ -108,12 +106,17 @@ void EngineCore::release_if_idle() {
     fail(error.code(), "cannot release the idle {}: {}", name, error.what());
   }
   ++releases_;
-  handover.end_in(DeviceState::idle);
   log::info("{} was idle, and is released until a client needs it", name);
+  hand_over(handover, DeviceState::idle, {});
+}
+
+void EngineCore::hand_over(Handover& handover, DeviceState state, std::string reason) {
+  handover.end_in(state, std::move(reason));
   try {
     run_release_step();
   } catch (const Error& error) {
-    fail(error.code(), "{} is released, but the owner's step failed: {}", name, error.what());
+    fail(error.code(), "{} is {}, but the owner's step failed: {}", pool_.info().name,
+         state == DeviceState::paused ? "paused" : "released", error.what());
   }
 }
 
@@ -136,9 +139,10 @@ void EngineCore::acquire(const std::string& device) {
   try {
     if (before == DeviceState::paused) {
       run_acquire_step(current);
+      const DeviceScope scope = pool_.enter();
       closed_while_paused_.clear();
     } else {
-      take_device(name, /*all_or_nothing=*/true);
+      take_device(name, run_acquire_step(name), /*all_or_nothing=*/true);
     }
   } catch (const Error& error) {
     fail(error.code(), "cannot acquire {}, which stays {}: {}", name,
@@ -155,18 +159,23 @@ bool EngineCore::wake() {
   Handover handover(*this, DeviceState::acquiring, kPatienceWithWork);
   handover.require_entered();
   const std::string name = pool_.info().name;
-  try {
-    run_acquire_step(name);
-  } catch (const Error& error) {
-    // Trying again by itself would run the owner's step twice a second.
+  // Trying again by itself would run the owner's steps twice a second.
+  const auto stay_released = [&](const Error& error) {
     handover.end_in(DeviceState::released,
                     fmt::format("{} stays released {}: {}", name, kUntilAcquire, error.what()));
     log::error("{} stays released: {}", name, error.what());
+  };
+  bool ran_step = false;
+  try {
+    ran_step = run_acquire_step(name);
+  } catch (const Error& error) {
+    stay_released(error);
     return false;
   }
   try {
-    take_device(name, /*all_or_nothing=*/false);
+    take_device(name, ran_step, /*all_or_nothing=*/false);
   } catch (const Error& error) {
+    if (ran_step && (options_.on_acquire || options_.on_release)) stay_released(error);
     fail(error.code(), "cannot take {}: {}", name, error.what());
   }
   ++acquires_;
@@ -199,13 +208,12 @@ void EngineCore::leave_device() {
 
 void EngineCore::close_device() {
   weights_.leave_device();
-  pool_.device().hand_back();
+  if (options_.owns_process) pool_.device().hand_back();
   pool_.detach();
 }
 
-void EngineCore::take_device(const std::string& name, bool all_or_nothing) {
+void EngineCore::take_device(const std::string& name, bool ran_step, bool all_or_nothing) {
   const DeviceInfo before = pool_.info();
-  const bool ran_step = run_acquire_step(name);
   try {
     pool_.attach(options_.open_device ? options_.open_device(name)
                                       : open_local_device(name).device);
@@ -222,6 +230,7 @@ void EngineCore::take_device(const std::string& name, bool all_or_nothing) {
 // All at once, or newcomers could take the memory of a client that is only quiet. One that was off
 // the device anyway, or is over a quota that has been lowered, waits for room by itself.
 void EngineCore::bring_back_tenants(bool all_or_nothing) {
+  const DeviceScope scope = pool_.enter();
   const std::vector<Tenant*> all = tenants();
   for (Tenant* tenant : all) {
     if (!tenant->is_displaced() || tenant->absent_since()) continue;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/border.h"
 #include "runtime/engine.h"
 #include "runtime/weight_name.h"
 #include "runtime/workspace.h"
@@ -16,7 +17,7 @@ class Tenant;
 /// A workspace on a device of this process. Its calls throw at once; only an index that is out of
 /// range shows at `wait`. A read waits for the work before it. While the device is released, or has
 /// no room for a workspace that has moved off it, calls that need the device wait.
-class LocalWorkspace final : public Workspace {
+class LocalWorkspace final : public Workspace, private WorkspaceBorder {
  public:
   /// Without an account there is no quota, and weights are neither hashed, shared nor stored.
   /// Does not touch the device, and does not wait for it.
@@ -46,6 +47,7 @@ class LocalWorkspace final : public Workspace {
   bool poll(FenceId fence) override;
   /// 0 if the workspace has been off the device since the first fence.
   double seconds_between(FenceId first, FenceId second) override;
+  WorkspaceBorder& border() override { return *this; }
 
   /// Transfers that hand the caller the device's own staging memory, piece by piece, so that a
   /// server moves bytes between it and a socket directly. A bad region throws before any piece.
@@ -86,6 +88,19 @@ class LocalWorkspace final : public Workspace {
   bool is_on_device() const;
 
  private:
+  // In local_workspace_border.cpp.
+  Region import_memory(const ForeignMemory& foreign) override;
+  Memory export_memory(Region region) override;
+  std::shared_ptr<Event> mark() override;
+  void follow(Event& mark) override;
+  NativeStream native_stream() override;
+  void follow(NativeStream stream) override;
+  void lead(NativeStream stream) override;
+  std::shared_ptr<Semaphore> import_semaphore(const ForeignSemaphore& foreign) override;
+  void follow(Semaphore& semaphore, uint64_t value) override;
+  void lead(Semaphore& semaphore, uint64_t value) override;
+  void with_stream(const std::function<void(Device&, Stream&)>& action) override;
+
   template <typename Action>
   void transfer(const Action& action);
   void require_fence(FenceId fence) const;

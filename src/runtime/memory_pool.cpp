@@ -82,7 +82,10 @@ void MemoryPool::attach(std::unique_ptr<Device> device) {
   device_ = std::move(device);
 }
 
-void MemoryPool::detach() { device_.reset(); }
+void MemoryPool::detach() {
+  const DeviceScope scope = enter();
+  device_.reset();
+}
 
 void MemoryPool::describe_as(DeviceInfo info) {
   const std::lock_guard lock(mutex_);
@@ -133,7 +136,14 @@ MemoryReport MemoryPool::report(const Account& account, uint64_t own, uint64_t o
   const uint64_t total = account.quota_ != 0 ? std::min(account.quota_, limit_) : limit_;
   const uint64_t free = std::min(
       {total, room.in_quota + own, std::min(room.in_limit, room.on_device) + own + others});
-  return {free - free % kMemoryAlignment, total};
+  const std::optional<PoolUsage> usage = ask_device ? device_->pool_usage() : std::nullopt;
+  const PoolUsage pooled = usage.value_or(PoolUsage{committed_, 0});
+  return {.free_bytes = free - free % kMemoryAlignment,
+          .total_bytes = total,
+          .used_bytes = account.used_,
+          .peak_bytes = account.peak_,
+          .pooled_bytes = pooled.bytes,
+          .pooled_unused_bytes = pooled.unused_bytes};
 }
 
 // What has been promised and not yet committed is as good as gone from the device.
@@ -155,6 +165,7 @@ bool MemoryPool::try_take(Account& account, uint64_t bytes, Claim claim) {
     const uint64_t shared = std::min(room.in_limit, room.on_device);
     if (bytes <= std::min(room.in_quota, shared)) {
       account.used_ += bytes;
+      account.peak_ = std::max(account.peak_, account.used_);
       reserved_ += bytes;
       return true;
     }

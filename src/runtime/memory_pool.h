@@ -69,8 +69,9 @@ class Account {
   friend class MemoryPool;
   MemoryPool& pool_;
   std::string name_;
-  uint64_t quota_ = 0;  // These two under the pool's lock.
+  uint64_t quota_ = 0;  // These three under the pool's lock.
   uint64_t used_ = 0;
+  uint64_t peak_ = 0;
 };
 
 /// The device, while it is held, and the accounts that draw on it.
@@ -90,6 +91,7 @@ class MemoryPool {
 
   bool is_attached() const { return device_ != nullptr; }
   Device& device() const { return *device_; }
+  DeviceScope enter() const { return device_ ? device_->enter() : DeviceScope(); }
   DeviceInfo info() const;
 
   /// Without a quota, it keeps the one that it has.

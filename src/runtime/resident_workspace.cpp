@@ -13,7 +13,7 @@ ResidentWorkspace::ResidentWorkspace(Commons commons, Account& account,
       account_(account),
       fuse_(options.fuse),
       stream_(account.pool().device().create_stream(options.priority)),
-      seat_(commons.turns, *stream_, options.priority),
+      seat_(commons.turns, *stream_, options.take_turns && options.priority != Priority::high),
       scratch_{Reservation(account)},
       work_{Reservation(account)},
       index_fault_(image.index_fault) {
@@ -90,10 +90,31 @@ void ResidentWorkspace::count_uses(WeightUses& uses) const {
   for (const auto& [id, buffer] : buffers_) buffer.count_uses(uses);
 }
 
-void ResidentWorkspace::allocate(BufferId id, uint64_t bytes, Reservation reservation) {
+bool ResidentWorkspace::shares_memory() const {
+  return std::ranges::any_of(buffers_, [](const auto& entry) { return entry.second.is_shared(); });
+}
+
+void ResidentWorkspace::require_room_for(BufferId id) const {
   require(buffers_.size() < kMaxBuffers && id < UINT32_MAX, "a workspace holds at most {} buffers",
           kMaxBuffers);
+}
+
+void ResidentWorkspace::allocate(BufferId id, uint64_t bytes, Reservation reservation) {
+  require_room_for(id);
   buffers_.try_emplace(id, commons_.weights, *stream_, bytes, std::move(reservation));
+}
+
+Region ResidentWorkspace::import_memory(BufferId id, Memory memory, uint64_t bytes) {
+  require_room_for(id);
+  const uint64_t start = reinterpret_cast<uintptr_t>(memory.get()) % kMemoryAlignment;
+  buffers_.try_emplace(id, commons_.weights, *stream_, account_, start, bytes, std::move(memory));
+  return {id, start, bytes};
+}
+
+Memory ResidentWorkspace::export_memory(Region region) {
+  Buffer& buffer = checked(region);
+  require(region.bytes > 0, "an empty region has no address");
+  return buffer.lend(region.offset);
 }
 
 uint64_t ResidentWorkspace::free(BufferId buffer) {
@@ -143,6 +164,7 @@ void ResidentWorkspace::write_weight_part(Region whole, uint64_t done, uint64_t 
   require(done <= whole.bytes && bytes <= whole.bytes - done,
           "{} bytes after {} lie outside a weight of {}", bytes, done, whole.bytes);
   if (bytes == 0) return;
+  if (buffer.is_shared()) return write({whole.buffer, whole.offset + done, bytes}, source);
   if (done == 0) {
     abandon_weight();
     upload_ = Upload{whole, {}, 0, buffer.allocate_weight(whole.offset, whole.bytes)};
@@ -217,6 +239,8 @@ Buffer& ResidentWorkspace::checked(Region region) {
   require(region.offset <= buffer.size() && region.bytes <= buffer.size() - region.offset,
           "{} bytes at offset {} lie outside buffer {} of {} bytes", region.bytes, region.offset,
           region.buffer, buffer.size());
+  require(region.offset >= buffer.start(), "imported buffer {} starts at offset {}", region.buffer,
+          buffer.start());
   return buffer;
 }
 

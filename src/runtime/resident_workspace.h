@@ -31,6 +31,7 @@ class ResidentWorkspace {
 
   /// Waits for the work so far. Named weights are left to the store.
   WorkspaceImage save();
+  Stream& stream() { return *stream_; }
   void synchronize() { stream_->synchronize(); }
 
   /// What it has reserved, beside named weights.
@@ -38,8 +39,12 @@ class ResidentWorkspace {
   /// What its buffers have been granted without a reservation.
   uint64_t credit_bytes() const;
   void count_uses(WeightUses& uses) const;
+  /// If so, it cannot be saved.
+  bool shares_memory() const;
 
   void allocate(BufferId id, uint64_t bytes, Reservation reservation);
+  Region import_memory(BufferId id, Memory memory, uint64_t bytes);
+  Memory export_memory(Region region);
   /// Returns the buffer's size.
   uint64_t free(BufferId buffer);
   void check(Region region) { checked(region); }
@@ -88,6 +93,7 @@ class ResidentWorkspace {
 
   void restore(const WorkspaceImage& image);
   void drain() noexcept;
+  void require_room_for(BufferId id) const;
   Buffer& find_buffer(BufferId id);
   Buffer& checked(Region region);
   bool gets_name(Region region) const;

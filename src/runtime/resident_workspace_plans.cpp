@@ -13,8 +13,6 @@ bool needs_buffer_memory(const Value& value) {
   return value.storage == Storage::buffer && !value.layout.empty();
 }
 
-bool is_product(const Node& node) { return node.op == Op::matmul || node.op == Op::matmul_experts; }
-
 std::vector<BufferId> buffers_of(const Graph& graph) {
   std::vector<BufferId> buffers;
   for (const Value& value : graph.values) {
@@ -106,12 +104,12 @@ Graph ResidentWorkspace::settle_memory(Graph graph) {
   for (const Node& node : graph.nodes) settle(node.output, &Buffer::for_writing);
   for (const Node& node : graph.nodes) {
     for (int i = 0; i < kMaxInputs; ++i) {
-      const bool packable = is_product(node) && i == 0 && weight_under(graph.input(node, 0));
+      const bool packable = is_product(node.op) && i == 0 && weight_under(graph.input(node, 0));
       if (!packable) settle(node.inputs[i], &Buffer::for_reading);
     }
   }
   for (Node& node : graph.nodes) {
-    if (!is_product(node)) continue;
+    if (!is_product(node.op)) continue;
     Value matrix = graph.input(node, 0);
     Weight* weight = weight_under(matrix);
     if (weight == nullptr) continue;

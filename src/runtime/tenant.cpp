@@ -38,6 +38,7 @@ Tenant::Tenant(EngineCore& core, Account& account, const WorkspaceOptions& optio
 Tenant::~Tenant() {
   keep({});
   const std::shared_lock pass(core_.gate());
+  const DeviceScope scope = resident_ ? core_.pool().enter() : DeviceScope();
   core_.withdraw(*this);
   core_.dispose_of(std::move(resident_));
 }
@@ -54,6 +55,7 @@ void Tenant::call(const OnDevice& on_device, const OnImage& on_image) {
     if (!resident_ && on_image) return on_image(image_);
     seen = core_.state();
     if (seen != DeviceState::active) continue;
+    const DeviceScope scope = core_.pool().enter();
     try {
       if (resident_ || try_move_in()) return on_device(*resident_);
     } catch (const Error& error) {

@@ -60,7 +60,7 @@ Turns::Seat::~Seat() {
 }
 
 void Turns::Seat::run(Program& program, std::byte* work) {
-  if (urgent_) {
+  if (!takes_turns_) {
     program.run(work);
     return mark_now_and_then();
   }

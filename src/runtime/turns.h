@@ -18,8 +18,8 @@ class Turns {
   /// One workspace's place. For one thread at a time; it must not outlive its stream.
   class Seat {
    public:
-    Seat(Turns& turns, Stream& stream, Priority priority)
-        : turns_(turns), stream_(stream), urgent_(priority == Priority::high) {}
+    Seat(Turns& turns, Stream& stream, bool takes_turns)
+        : turns_(turns), stream_(stream), takes_turns_(takes_turns) {}
     ~Seat();
     Seat(const Seat&) = delete;
     Seat& operator=(const Seat&) = delete;
@@ -32,7 +32,7 @@ class Turns {
 
     Turns& turns_;
     Stream& stream_;
-    const bool urgent_;
+    const bool takes_turns_;
     // Of the last graph, if there were others about.
     std::unique_ptr<Event> start_;
     std::shared_ptr<Event> end_;

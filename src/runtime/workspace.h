@@ -28,11 +28,25 @@ struct Region {
 struct MemoryReport {
   uint64_t free_bytes = 0;   ///< What this workspace could still allocate.
   uint64_t total_bytes = 0;  ///< What all workspaces on the device may hold together.
+  /// Reserved now, and at most so far, by the workspaces of this one's token or process.
+  uint64_t used_bytes = 0;
+  uint64_t peak_bytes = 0;
+  /// What the device's allocator holds for everyone, and the part that lies between allocations.
+  uint64_t pooled_bytes = 0;
+  uint64_t pooled_unused_bytes = 0;
+
+  double fragmentation() const {
+    return pooled_bytes == 0
+               ? 0
+               : static_cast<double>(pooled_unused_bytes) / static_cast<double>(pooled_bytes);
+  }
 };
 
 struct WorkspaceOptions {
   Priority priority = Priority::normal;
   bool fuse = true;  ///< False runs every node as a step of its own.
+  /// False lets its graphs overlap with other workspaces'. A server's always take turns.
+  bool take_turns = true;
 };
 
 /// How much of a row of logits its reader needs.
@@ -56,6 +70,8 @@ struct LogitPrecision {
   }
   bool operator==(const LogitPrecision&) const = default;
 };
+
+class WorkspaceBorder;
 
 /// One client's buffers, weights and prepared graphs on one device, for one thread at a time.
 ///
@@ -107,6 +123,14 @@ class Workspace {
   virtual bool poll(FenceId fence) = 0;
   /// Device time between two fences. Waits for both.
   virtual double seconds_between(FenceId first, FenceId second) = 0;
+
+  /// Only a local workspace has one.
+  virtual WorkspaceBorder& border() {
+    fail(ErrorCode::unsupported,
+         "memory can be shared only with a device of this process, and {} is on a server: "
+         "copy the bytes instead",
+         device().name);
+  }
 
   void finish() { wait(fence()); }
 };

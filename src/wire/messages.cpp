@@ -52,7 +52,9 @@ class Packer {
   }
   Root operator()(const QueryMemory& /*query*/) { return root(schema::CreateQueryMemory(out_)); }
   Root operator()(const MemoryReport& memory) {
-    return root(schema::CreateMemoryState(out_, memory.free_bytes, memory.total_bytes));
+    return root(schema::CreateMemoryState(out_, memory.free_bytes, memory.total_bytes,
+                                          memory.used_bytes, memory.peak_bytes, memory.pooled_bytes,
+                                          memory.pooled_unused_bytes));
   }
   Root operator()(const Allocate& call) { return root(schema::CreateAllocate(out_, call.bytes)); }
   Root operator()(const Allocated& answer) {
@@ -211,7 +213,8 @@ Message unpack(const schema::Message& message) {
     case Body::QueryMemory: return QueryMemory{};
     case Body::MemoryState: {
       const auto* body = message.body_as_MemoryState();
-      return MemoryReport{body->free_bytes(), body->total_bytes()};
+      return MemoryReport{body->free_bytes(), body->total_bytes(),  body->used_bytes(),
+                          body->peak_bytes(), body->pooled_bytes(), body->pooled_unused_bytes()};
     }
     case Body::Allocate: return Allocate{message.body_as_Allocate()->bytes()};
     case Body::Allocated: return Allocated{message.body_as_Allocated()->buffer()};

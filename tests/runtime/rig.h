@@ -140,6 +140,7 @@ class Rig : public testing::Test {
     std::string path = (std::filesystem::temp_directory_path() / "outboard-test-XXXXXX").string();
     folder = mkdtemp(path.data());
     options.device = "gpu:0";
+    options.owns_process = true;
     options.open_device = [this](const std::string& name) {
       return std::make_unique<FallibleDevice>(mishaps, name);
     };

@@ -32,7 +32,7 @@ inline std::vector<Message> one_of_each() {
           Alive{"a game"},
           Data{Coding::runs},
           QueryMemory{},
-          MemoryReport{1, 2},
+          MemoryReport{1, 2, 3, 4, 5, 6},
           Allocate{uint64_t{1} << 42},
           Allocated{3},
           Free{4},

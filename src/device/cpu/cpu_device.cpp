@@ -90,6 +90,12 @@ class CpuDevice final : public Device {
     return {static_cast<std::byte*>(memory), std::free};
   }
 
+  Memory import_memory(const ForeignMemory& foreign) override {
+    if (foreign.address) return foreign.address;
+    const Memory whole = map_descriptor(foreign.descriptor, foreign.allocation_bytes);
+    return {whole, whole.get() + foreign.offset};
+  }
+
   std::unique_ptr<Stream> create_stream(Priority /*priority*/) override {
     return std::make_unique<CpuStream>(machine_);
   }

@@ -1,12 +1,18 @@
 #include "device/cpu/host.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
+#include <cerrno>
 #include <cstdlib>
 #include <fstream>
+#include <system_error>
+#include <utility>
+
+#include "base/error.h"
 
 namespace outboard::cpu {
 namespace {
@@ -74,6 +80,22 @@ void* allocate_pages(uint64_t bytes, uint64_t alignment) {
   if (bytes >= kHugePage) madvise(memory, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
   return memory;
+}
+
+std::shared_ptr<std::byte> map_descriptor(int descriptor, uint64_t bytes) {
+  const auto check = [descriptor](bool succeeded) {
+    if (succeeded) return;
+    const std::string reason = std::generic_category().message(errno);
+    fail(ErrorCode::invalid_argument, "cannot map descriptor {}: {}", descriptor, reason);
+  };
+  struct stat status{};
+  check(fstat(descriptor, &status) == 0);
+  require(std::cmp_greater_equal(status.st_size, bytes),
+          "the imported memory is too small: descriptor {} has {} bytes, not {}", descriptor,
+          status.st_size, bytes);
+  void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  check(memory != MAP_FAILED);
+  return {static_cast<std::byte*>(memory), [bytes](std::byte* first) { munmap(first, bytes); }};
 }
 
 }  // namespace outboard::cpu

@@ -11,7 +11,7 @@ set(host_sources
   lowering/blas_products.cpp lowering/elementwise.cpp lowering/lowering.cpp lowering/products.cpp
   lowering/mixture.cpp lowering/routing.cpp lowering/rows.cpp
   runtime/api.cpp runtime/gpu_device.cpp runtime/gpu_program.cpp runtime/gpu_stream.cpp
-  runtime/module.cpp runtime/staging.cpp)
+  runtime/foreign.cpp runtime/module.cpp runtime/staging.cpp)
 
 set_source_files_properties(${kernel_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

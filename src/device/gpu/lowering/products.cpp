@@ -11,7 +11,6 @@
 namespace outboard::gpu {
 namespace {
 
-bool is_product(Op op) { return op == Op::matmul || op == Op::matmul_experts; }
 bool is_gate_op(Op op) { return op == Op::gated || op == Op::gated_clamped; }
 
 // The matrices of a batched product are experts too, for the kernels.

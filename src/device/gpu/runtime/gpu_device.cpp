@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "device/gpu/kernels/pack.h"
 #include "device/gpu/lowering/lowering.h"
+#include "device/gpu/runtime/foreign.h"
 #include "device/gpu/runtime/gpu_stream.h"
 #include "device/gpu/runtime/vendor.h"
 
@@ -20,8 +21,11 @@ cudaDeviceProp properties_of(int index) {
 
 DeviceInfo describe(int index, int number) {
   const cudaDeviceProp properties = properties_of(index);
-  return complete_device_info(vendor::kind(), fmt::format("gpu:{}", number), properties.name,
-                              properties.totalGlobalMem);
+  DeviceInfo info = complete_device_info(vendor::kind(), fmt::format("gpu:{}", number),
+                                         properties.name, properties.totalGlobalMem);
+  info.ordinal = index;
+  info.uuid = vendor::uuid_of(index, properties);
+  return info;
 }
 
 GpuDevice::DriverContext::~DriverContext() {
@@ -30,6 +34,7 @@ GpuDevice::DriverContext::~DriverContext() {
 
 GpuDevice::GpuDevice(int index, int number)
     : context_{index}, index_(index), info_(describe(index, number)) {
+  const DeviceScope scope = enter();
   select();
   capabilities_ = vendor::capabilities_of(properties_of(index));
   pool_ = vendor::make_pool(index);
@@ -38,16 +43,24 @@ GpuDevice::GpuDevice(int index, int number)
 
 void GpuDevice::select() const { check(cudaSetDevice(index_), "to start"); }
 
+DeviceScope GpuDevice::enter() const noexcept { return vendor::enter(index_); }
+
 uint64_t GpuDevice::free_bytes() const {
-  select();
+  const DeviceScope scope = enter();
   size_t free = 0;
   size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "to report its memory");
   return free;
 }
 
+std::optional<PoolUsage> GpuDevice::pool_usage() const {
+  if (!pool_) return {};
+  const DeviceScope scope = enter();
+  return vendor::usage_of(pool_.get());
+}
+
 Memory GpuDevice::allocate(uint64_t bytes) {
-  select();
+  const DeviceScope scope = enter();
   void* memory = nullptr;
   // Attention reads the aligned 16 bytes around each end of a row.
   const uint64_t padded = std::max(bytes, round_up<uint64_t>(bytes, 16));
@@ -66,13 +79,28 @@ Memory GpuDevice::allocate(uint64_t bytes) {
 }
 
 void GpuDevice::release(std::byte* memory) {
-  cudaSetDevice(index_);
+  const DeviceScope scope = enter();
   if (pool_) {
     cudaFreeAsync(memory, pool_stream_.get());
     cudaStreamSynchronize(pool_stream_.get());  // Only now does the pool give memory back.
   } else {
     cudaFree(memory);
   }
+}
+
+Memory GpuDevice::import_memory(const ForeignMemory& foreign) {
+  if (!foreign.address) return import_descriptor(foreign, info_);
+  require_on_gpu(foreign.address.get(), foreign.bytes, info_);
+  return foreign.address;
+}
+
+std::unique_ptr<Semaphore> GpuDevice::import_semaphore(const ForeignSemaphore& foreign) {
+  return std::make_unique<GpuSemaphore>(foreign, info_);
+}
+
+// It fails only while its owner records a graph, and then nothing runs on it.
+void GpuDevice::await_default_stream() noexcept {
+  if (cudaStreamSynchronize(nullptr) != cudaSuccess) cudaGetLastError();
 }
 
 std::unique_ptr<Stream> GpuDevice::create_stream(Priority priority) {

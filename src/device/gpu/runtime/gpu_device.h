@@ -20,6 +20,11 @@ class GpuDevice final : public Device {
   uint64_t free_bytes() const override;
   Memory allocate(uint64_t bytes) override;
   std::unique_ptr<Stream> create_stream(Priority priority) override;
+  std::optional<PoolUsage> pool_usage() const override;
+  DeviceScope enter() const noexcept override;
+  Memory import_memory(const ForeignMemory& foreign) override;
+  std::unique_ptr<Semaphore> import_semaphore(const ForeignSemaphore& foreign) override;
+  void await_default_stream() noexcept override;
   void hand_back() override { context_.destroy = true; }
   std::span<const Pattern> patterns() const override;
   uint64_t packed_bytes(const Layout& layout) const override;

@@ -1,10 +1,12 @@
 #include "device/gpu/runtime/gpu_stream.h"
 
 #include <atomic>
+#include <bit>
 #include <utility>
 
 #include "device/gpu/kernels/pack.h"
 #include "device/gpu/lowering/lowering.h"
+#include "device/gpu/runtime/foreign.h"
 #include "device/gpu/runtime/gpu_program.h"
 #include "device/gpu/runtime/vendor.h"
 
@@ -20,6 +22,8 @@ class GpuEvent final : public Event {
       : event_(make_event(cudaEventDefault)), reached_(reached) {
     check(cudaEventRecord(event_.get(), stream), "to record an event");
   }
+
+  cudaEvent_t get() const { return event_.get(); }
 
   bool reached() override { return reached_ || is_reached(event_.get()); }
   void wait() override {
@@ -45,6 +49,7 @@ GpuStream::GpuStream(GpuDevice& device, int priority)
     : device_(device),
       stream_(make_stream(priority)),
       drained_(make_event(cudaEventDisableTiming)),
+      junction_(make_event(cudaEventDisableTiming)),
       counters_(device.allocate(kCounterCount * sizeof(unsigned))),
       index_fault_(make_pinned(sizeof(int))) {
   *static_cast<int*>(index_fault_.get()) = 0;
@@ -171,6 +176,36 @@ void GpuStream::synchronize() {
 
 bool GpuStream::take_index_fault() {
   return std::atomic_ref(*static_cast<int*>(index_fault_.get())).exchange(0) != 0;
+}
+
+void GpuStream::follow(Event& event) {
+  const auto* mark = dynamic_cast<const GpuEvent*>(&event);
+  if (mark == nullptr) return event.wait();
+  check(cudaStreamWaitEvent(begin_work(), mark->get(), 0), "to order two streams");
+}
+
+NativeStream GpuStream::native() const { return std::bit_cast<NativeStream>(stream_.get()); }
+
+void GpuStream::follow_native(NativeStream stream) {
+  order(std::bit_cast<cudaStream_t>(stream), begin_work());
+}
+
+void GpuStream::lead_native(NativeStream stream) {
+  order(begin_work(), std::bit_cast<cudaStream_t>(stream));
+}
+
+// A wait takes the event as it is then, so one event serves for all.
+void GpuStream::order(cudaStream_t first, cudaStream_t second) {
+  check(cudaEventRecord(junction_.get(), first), "to order two streams");
+  check(cudaStreamWaitEvent(second, junction_.get(), 0), "to order two streams");
+}
+
+void GpuStream::follow_semaphore(Semaphore& semaphore, uint64_t value) {
+  dynamic_cast<GpuSemaphore&>(semaphore).queue_wait(begin_work(), value);
+}
+
+void GpuStream::lead_semaphore(Semaphore& semaphore, uint64_t value) {
+  dynamic_cast<GpuSemaphore&>(semaphore).queue_signal(begin_work(), value);
 }
 
 void GpuStream::launch_once(const Launches& launches) {

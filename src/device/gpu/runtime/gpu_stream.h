@@ -20,6 +20,12 @@ class GpuStream final : public Stream {
   std::unique_ptr<Event> record() override;
   void synchronize() override;
   bool take_index_fault() override;
+  void follow(Event& event) override;
+  NativeStream native() const override;
+  void follow_native(NativeStream stream) override;
+  void lead_native(NativeStream stream) override;
+  void follow_semaphore(Semaphore& semaphore, uint64_t value) override;
+  void lead_semaphore(Semaphore& semaphore, uint64_t value) override;
 
   /// The stream, ready for work that must come after all calls so far.
   cudaStream_t begin_work();
@@ -31,6 +37,7 @@ class GpuStream final : public Stream {
   std::span<std::byte> take_upload_space(uint64_t bytes);
   void gather_small_write(std::byte* to, std::span<const std::byte> staged);
   void flush_small_writes();
+  void order(cudaStream_t first, cudaStream_t second);
   void launch_once(const Launches& launches);
   void launch_kernel(const Launch& launch, Context context, bool early);
   void note_start_time(const Context& context);
@@ -38,6 +45,7 @@ class GpuStream final : public Stream {
   GpuDevice& device_;
   OwnedStream stream_;
   OwnedEvent drained_;
+  OwnedEvent junction_;
   Memory counters_;
   PinnedMemory index_fault_;
   StagingRing uploads_;

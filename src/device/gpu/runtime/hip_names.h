@@ -7,6 +7,8 @@
 #include <string>
 
 // NOLINTBEGIN(readability-identifier-naming)
+#define cudaDestroyExternalMemory hipDestroyExternalMemory
+#define cudaDestroyExternalSemaphore hipDestroyExternalSemaphore
 #define cudaDeviceGetStreamPriorityRange hipDeviceGetStreamPriorityRange
 #define cudaDeviceProp hipDeviceProp_t
 #define cudaDeviceReset hipDeviceReset
@@ -21,6 +23,17 @@
 #define cudaEventQuery hipEventQuery
 #define cudaEventRecord hipEventRecord
 #define cudaEvent_t hipEvent_t
+#define cudaExternalMemoryBufferDesc hipExternalMemoryBufferDesc
+#define cudaExternalMemoryDedicated 1U
+#define cudaExternalMemoryGetMappedBuffer hipExternalMemoryGetMappedBuffer
+#define cudaExternalMemoryHandleDesc hipExternalMemoryHandleDesc
+#define cudaExternalMemoryHandleTypeOpaqueFd hipExternalMemoryHandleTypeOpaqueFd
+#define cudaExternalMemory_t hipExternalMemory_t
+#define cudaExternalSemaphoreHandleDesc hipExternalSemaphoreHandleDesc
+#define cudaExternalSemaphoreHandleType hipExternalSemaphoreHandleType
+#define cudaExternalSemaphoreSignalParams hipExternalSemaphoreSignalParams
+#define cudaExternalSemaphoreWaitParams hipExternalSemaphoreWaitParams
+#define cudaExternalSemaphore_t hipExternalSemaphore_t
 #define cudaFree hipFree
 #define cudaFreeAsync hipFreeAsync
 #define cudaFreeHost hipHostFree
@@ -36,6 +49,8 @@
 #define cudaHostAlloc hipHostMalloc
 #define cudaHostAllocMapped (hipHostMallocMapped | hipHostMallocCoherent)
 #define cudaHostAllocPortable hipHostMallocPortable
+#define cudaImportExternalMemory hipImportExternalMemory
+#define cudaImportExternalSemaphore hipImportExternalSemaphore
 #define cudaMalloc hipMalloc
 #define cudaMallocFromPoolAsync hipMallocFromPoolAsync
 #define cudaMemGetInfo hipMemGetInfo
@@ -47,6 +62,7 @@
 #define cudaMemcpyHostToDevice hipMemcpyHostToDevice
 #define cudaMemsetAsync hipMemsetAsync
 #define cudaSetDevice hipSetDevice
+#define cudaSignalExternalSemaphoresAsync hipSignalExternalSemaphoresAsync
 #define cudaStreamBeginCapture hipStreamBeginCapture
 #define cudaStreamCaptureModeRelaxed hipStreamCaptureModeRelaxed
 #define cudaStreamCreateWithPriority hipStreamCreateWithPriority
@@ -54,8 +70,10 @@
 #define cudaStreamEndCapture hipStreamEndCapture
 #define cudaStreamNonBlocking hipStreamNonBlocking
 #define cudaStreamSynchronize hipStreamSynchronize
+#define cudaStreamWaitEvent hipStreamWaitEvent
 #define cudaStream_t hipStream_t
 #define cudaSuccess hipSuccess
+#define cudaWaitExternalSemaphoresAsync hipWaitExternalSemaphoresAsync
 // NOLINTEND(readability-identifier-naming)
 
 namespace outboard::gpu {

@@ -1,5 +1,11 @@
+#include <cuda.h>
+#include <dlfcn.h>
+
+#include <bit>
+
 #include "base/environment.h"
 #include "device/gpu/kernels/move.h"
+#include "device/gpu/runtime/blas.h"
 #include "device/gpu/runtime/vendor.h"
 
 namespace outboard::gpu::vendor {
@@ -28,6 +34,30 @@ int compiled_generation(const Capabilities& capabilities) {
   return attributes.ptxVersion;
 }
 
+/// The runtime cannot tell a thread's GPU without making a context on it, nor an allocation's size.
+struct Driver {
+  decltype(&cuCtxGetCurrent) get_context = nullptr;
+  decltype(&cuCtxSetCurrent) set_context = nullptr;
+  decltype(&cuPointerGetAttributes) describe_pointer = nullptr;
+};
+
+const Driver& driver_calls() {
+  static const Driver driver = [] {
+    void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+    if (library == nullptr) fail(ErrorCode::device_failure, "no NVIDIA driver is installed");
+    Driver found;
+    find_function(library, "cuCtxGetCurrent", found.get_context);
+    find_function(library, "cuCtxSetCurrent", found.set_context);
+    find_function(library, "cuPointerGetAttributes", found.describe_pointer);
+    return found;
+  }();
+  return driver;
+}
+
+void restore_context(uintptr_t context) {
+  driver_calls().set_context(std::bit_cast<CUcontext>(context));
+}
+
 }  // namespace
 
 DeviceKind kind() { return DeviceKind::cuda; }
@@ -45,7 +75,23 @@ int device_count() {
   }
   if (status == cudaErrorNoDevice) fail(ErrorCode::device_failure, "no NVIDIA GPU was found");
   check(status, "to start");
+  driver_calls();
   return count;
+}
+
+std::array<uint8_t, 16> uuid_of(int /*index*/, const cudaDeviceProp& properties) {
+  return std::bit_cast<std::array<uint8_t, 16>>(properties.uuid);
+}
+
+DeviceScope enter(int index) noexcept {
+  CUcontext before = nullptr;
+  CUcontext after = nullptr;
+  driver_calls().get_context(&before);
+  if (cudaSetDevice(index) != cudaSuccess) cudaGetLastError();
+  driver_calls().get_context(&after);
+  // A thread without a context has the first GPU.
+  if (before == after || (before == nullptr && index == 0)) return {};
+  return {restore_context, std::bit_cast<uintptr_t>(before)};
 }
 
 Capabilities capabilities_of(const cudaDeviceProp& properties) {
@@ -82,6 +128,42 @@ OwnedPool make_pool(int index) {
   check(cudaMemPoolCreate(&pool, &properties), "to create a memory pool");
   return OwnedPool(pool);
 }
+
+PoolUsage usage_of(cudaMemPool_t pool) {
+  uint64_t held = 0;
+  uint64_t used = 0;
+  check(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrReservedMemCurrent, &held),
+        "to report its memory");
+  check(cudaMemPoolGetAttribute(pool, cudaMemPoolAttrUsedMemCurrent, &used),
+        "to report its memory");
+  return {held, held - std::min(held, used)};
+}
+
+// The range is that of the addresses reserved, which is all that is known of memory mapped in
+// parts.
+uint64_t bytes_at(const std::byte* address, int index) {
+  unsigned type = 0;
+  int ordinal = -1;
+  CUdeviceptr start = 0;
+  size_t size = 0;
+  std::array asked = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
+                      CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+  std::array<void*, asked.size()> answers = {&type, &ordinal, &start, &size};
+  const auto first = std::bit_cast<CUdeviceptr>(address);
+  const CUresult status =
+      driver_calls().describe_pointer(asked.size(), asked.data(), answers.data(), first);
+  if (status != CUDA_SUCCESS || type != CU_MEMORYTYPE_DEVICE || ordinal != index) return 0;
+  return start <= first && first - start < size ? size - (first - start) : UINT64_MAX;
+}
+
+cudaExternalSemaphoreHandleType semaphore_type(bool timeline) {
+  return timeline ? cudaExternalSemaphoreHandleTypeTimelineSemaphoreFd
+                  : cudaExternalSemaphoreHandleTypeOpaqueFd;
+}
+
+bool imports_close_descriptors() { return true; }
+
+void unmap(void* mapping) { cudaFree(mapping); }
 
 void prepare_kernel(const void* kernel, const Capabilities& capabilities) {
   cudaFuncAttributes attributes{};

@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <bit>
+
 #include "base/environment.h"
 #include "device/gpu/runtime/vendor.h"
 
@@ -36,6 +38,20 @@ int device_count() {
   fail(ErrorCode::device_failure, "no AMD GPU was found");
 }
 
+std::array<uint8_t, 16> uuid_of(int index, const hipDeviceProp_t& /*properties*/) {
+  hipUUID uuid{};
+  if (hipDeviceGetUuid(&uuid, index) != hipSuccess) hipGetLastError();
+  return std::bit_cast<std::array<uint8_t, 16>>(uuid);
+}
+
+DeviceScope enter(int index) noexcept {
+  int before = index;
+  if (hipGetDevice(&before) != hipSuccess || hipSetDevice(index) != hipSuccess) hipGetLastError();
+  if (before == index) return {};
+  return {[](uintptr_t device) { hipSetDevice(static_cast<int>(device)); },
+          static_cast<uintptr_t>(before)};
+}
+
 Capabilities capabilities_of(const hipDeviceProp_t& properties) {
   require_code_for(properties);
   return {.multiprocessors = properties.multiProcessorCount,
@@ -45,6 +61,25 @@ Capabilities capabilities_of(const hipDeviceProp_t& properties) {
 
 // HIP's pools are in beta, and missing from older runtimes.
 OwnedPool make_pool(int /*index*/) { return nullptr; }
+
+PoolUsage usage_of(hipMemPool_t /*pool*/) { return {}; }
+
+// HIP does not know the size of memory that is mapped in parts.
+uint64_t bytes_at(const std::byte* address, int index) {
+  hipPointerAttribute_t attributes{};
+  if (hipPointerGetAttributes(&attributes, address) != hipSuccess) hipGetLastError();
+  return attributes.devicePointer != nullptr && attributes.device == index ? UINT64_MAX : 0;
+}
+
+hipExternalSemaphoreHandleType semaphore_type(bool timeline) {
+  if (timeline) fail(ErrorCode::unsupported, "AMD's GPUs take binary semaphores only");
+  return hipExternalSemaphoreHandleTypeOpaqueFd;
+}
+
+bool imports_close_descriptors() { return false; }
+
+// The mapping is the imported memory's own address, and goes with it.
+void unmap(void* /*mapping*/) {}
 
 void prepare_kernel(const void* kernel, const Capabilities& /*capabilities*/) {
   hipFuncAttributes attributes{};

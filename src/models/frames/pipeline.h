@@ -1,0 +1,35 @@
+#pragma once
+
+#include "runtime/workspace.h"
+
+namespace outboard {
+
+/// What a pipeline reads and writes for each frame.
+struct FrameShape {
+  /// Pixels for an upscaler, and tokens for a layer package.
+  struct Plane {
+    uint32_t width = 0;
+    uint32_t height = 0;
+    uint64_t bytes = 0;
+  };
+
+  Plane input;
+  Plane output;
+  uint32_t phases = 1;  ///< Frames take them in turn.
+};
+
+/// The work of one frame at one size. A Frame runs it.
+class FramePipeline {
+ public:
+  virtual ~FramePipeline() = default;
+
+  /// Known without a device, so that sizes are checked before anything is imported.
+  virtual FrameShape shape() const = 0;
+  /// Called once. Loads the weights and prepares every phase. The regions are as long as the shape
+  /// says. The workspace outlives the pipeline, and has finished its work when that is destroyed.
+  virtual void bind(Workspace& workspace, Region input, Region output) = 0;
+  /// Queues one frame on that workspace, and waits for nothing.
+  virtual void queue(uint32_t phase) = 0;
+};
+
+}  // namespace outboard
