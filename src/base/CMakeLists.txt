@@ -1,6 +1,6 @@
 outboard_layer(base
-  SOURCES error.cpp log.cpp paths.cpp size.cpp text.cpp thread_pool.cpp user_folders.cpp
-          version.cpp
+  SOURCES error.cpp file.cpp log.cpp paths.cpp size.cpp text.cpp thread_pool.cpp
+          user_folders.cpp version.cpp
   USES fmt::fmt Threads::Threads)
 target_link_libraries(outboard_base PRIVATE spdlog::spdlog ${CMAKE_DL_LIBS})
 set_source_files_properties(version.cpp PROPERTIES

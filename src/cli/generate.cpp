@@ -1,12 +1,12 @@
 #include <array>
 
+#include "base/file.h"
 #include "cli/model_arguments.h"
 #include "cli/numbers.h"
 #include "cli/prompts.h"
 #include "cli/sampling_arguments.h"
 #include "cli/writer.h"
 #include "client/open_workspace.h"
-#include "formats/descriptor.h"
 #include "models/rwkv/state_file.h"
 
 namespace outboard::cli {
@@ -119,11 +119,8 @@ class Generate final : public Command {
       require(!std::filesystem::equivalent(dump_logits_, input, missing),
               "--dump-logits would overwrite {}", input);
     }
-    const auto file =
-        std::make_shared<formats::Descriptor>(dump_logits_, O_WRONLY | O_CREAT | O_TRUNC);
-    return [file](std::span<const float> logits) {
-      file->write_all({reinterpret_cast<const char*>(logits.data()), logits.size_bytes()});
-    };
+    const auto file = std::make_shared<File>(dump_logits_, O_WRONLY | O_CREAT | O_TRUNC);
+    return [file](std::span<const float> logits) { file->write(std::as_bytes(logits)); };
   }
 
   ModelArguments model_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/file.h"
 #include "cli/numbers.h"
-#include "formats/descriptor.h"
 #include "formats/mapped_file.h"
 
 namespace outboard::cli {
@@ -48,12 +48,11 @@ std::string unescaped(std::string_view text) {
 
 std::string read_text(const std::string& path) {
   constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
-  const formats::Descriptor file(path, O_RDONLY);
+  const File file(path, O_RDONLY);
   std::string text;
   std::array<char, 1 << 16> piece{};
   bool after_return = false;
-  while (const ssize_t count = read(file.number(), piece.data(), piece.size())) {
-    file.check(count > 0, "read");
+  while (const size_t count = file.read(std::as_writable_bytes(std::span(piece)))) {
     for (const char byte : std::string_view(piece.data(), count)) {
       require(byte != '\0', "{} is not plain text: save it as UTF-8", path);
       if (byte != '\n' || !after_return) text += byte == '\r' ? '\n' : byte;

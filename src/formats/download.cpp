@@ -1,5 +1,7 @@
 #include "formats/download.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
@@ -117,7 +119,7 @@ class Download {
     const std::string url = fmt::format("{}/{}/resolve/{}/{}", options_.endpoint, name_.repository,
                                         commit_, escape_url_path(file));
     const Blob blob = ask_for_blob(url);
-    cache_.add(commit_, file, blob, [&](const Descriptor& partial) {
+    cache_.add(commit_, file, blob, [&](const File& partial) {
       log::info("downloading {}/{} ({})", name_.repository, printable(file),
                 format_bytes(blob.size));
       receive_with_retries(url, printable(file), blob.size, partial);
@@ -142,7 +144,7 @@ class Download {
   }
 
   void receive_with_retries(const std::string& url, const std::string& file, uint64_t size,
-                            const Descriptor& partial) {
+                            const File& partial) {
     int64_t furthest = partial.status().st_size;
     for (int failures = 0;;) {
       try {
@@ -159,17 +161,17 @@ class Download {
   }
 
   void receive(const std::string& url, const std::string& file, uint64_t size,
-               const Descriptor& partial) {
+               const File& partial) {
     uint64_t done = partial.status().st_size;
     if (done >= size) return;
     bool has_begun = false;
     check(http_.get(url, done, [&](const HttpResponse& response, std::string_view piece) {
       if (!std::exchange(has_begun, true) && response.status != 206) {
-        partial.check(ftruncate(partial.number(), 0) == 0, "empty");
+        partial.check(ftruncate(partial.descriptor(), 0) == 0, "empty");
         done = 0;
       }
       if (piece.size() > size - done) fail(ErrorCode::protocol, "{} exceeds {} bytes", file, size);
-      partial.write_all(piece);
+      partial.write(piece);
       done += piece.size();
       if (options_.progress) options_.progress(file, done, size);
     }));

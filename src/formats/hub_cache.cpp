@@ -1,7 +1,7 @@
 #include "formats/hub_cache.h"
 
 #include <openssl/evp.h>
-#include <sys/file.h>
+#include <unistd.h>
 
 #include <array>
 #include <memory>
@@ -46,25 +46,25 @@ fs::path with_its_folder(fs::path file) {
   return file;
 }
 
-void wait_for_lock(const Descriptor& lock) {
-  if (flock(lock.number(), LOCK_EX | LOCK_NB) == 0) return;
+void wait_for_lock(const File& lock) {
+  if (lock.try_lock(File::Lock::exclusive)) return;
   log::info("waiting for another download of the same file");
-  while (flock(lock.number(), LOCK_EX) != 0) lock.check(errno == EINTR, "lock");
+  lock.lock(File::Lock::exclusive);
 }
 
 void complete_blob(const fs::path& path, const Blob& blob,
-                   const std::function<void(const Descriptor&)>& complete) {
+                   const std::function<void(const File&)>& complete) {
   const fs::path partial_path = path.string() + ".incomplete";
-  const Descriptor partial(partial_path, O_WRONLY | O_CREAT | O_APPEND);
+  const File partial(partial_path, O_WRONLY | O_CREAT | O_APPEND);
   // What an earlier download left may be wrong, which earns one try from the start.
-  const int tries = partial.status().st_size > 0 ? 2 : 1;
+  const int tries = partial.size() > 0 ? 2 : 1;
   for (int i = 0; i < tries; ++i) {
     complete(partial);
     if (hash_like(blob.hash, map_file(partial_path).text()) == blob.hash) {
-      partial.check(fsync(partial.number()) == 0, "write");
+      partial.sync();
       return fs::rename(partial_path, path);
     }
-    partial.check(ftruncate(partial.number(), 0) == 0, "empty");
+    partial.check(ftruncate(partial.descriptor(), 0) == 0, "empty");
   }
   fs::remove(partial_path);
   fail(ErrorCode::protocol, "the download is damaged: it does not have the hash {}", blob.hash);
@@ -88,11 +88,9 @@ std::optional<std::string> HubCache::last_commit() const {
 
 void HubCache::set_last_commit(const std::string& commit) const {
   if (last_commit() == commit) return;  // A full cache may be read-only.
-  const Descriptor lock(with_its_folder(locks_ / "main.lock"), O_RDWR | O_CREAT);
-  wait_for_lock(lock);
-  const fs::path draft = folder_ / "main.incomplete";
-  Descriptor(with_its_folder(draft), O_WRONLY | O_CREAT | O_TRUNC).write_all(commit);
-  fs::rename(draft, with_its_folder(folder_ / "refs/main"));
+  DraftFile draft(with_its_folder(folder_ / "refs/main"));
+  draft.file().write(commit);
+  draft.publish();
 }
 
 fs::path HubCache::snapshot(const std::string& commit) const {
@@ -101,9 +99,9 @@ fs::path HubCache::snapshot(const std::string& commit) const {
 }
 
 void HubCache::add(const std::string& commit, const std::string& file, const Blob& blob,
-                   const std::function<void(const Descriptor& partial)>& complete) const {
+                   const std::function<void(const File& partial)>& complete) const {
   if (!is_hash(blob.hash)) fail(ErrorCode::protocol, "'{}' is not the hash of a file", blob.hash);
-  const Descriptor lock(with_its_folder(locks_ / (blob.hash + ".lock")), O_RDWR | O_CREAT);
+  const File lock(with_its_folder(locks_ / (blob.hash + ".lock")), O_RDWR | O_CREAT);
   wait_for_lock(lock);
   const fs::path stored = with_its_folder(folder_ / "blobs" / blob.hash);
   if (!fs::exists(stored)) complete_blob(stored, blob, complete);

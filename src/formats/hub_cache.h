@@ -11,7 +11,7 @@
 #include <optional>
 #include <string>
 
-#include "formats/descriptor.h"
+#include "base/file.h"
 
 namespace outboard::formats {
 
@@ -31,7 +31,7 @@ class HubCache {
   /// Unless the blob is there, calls `complete` to append what an earlier download left missing.
   /// The file appears only when it is whole and has its hash. Other processes wait their turn.
   void add(const std::string& commit, const std::string& file, const Blob& blob,
-           const std::function<void(const Descriptor& partial)>& complete) const;
+           const std::function<void(const File& partial)>& complete) const;
 
  private:
   std::filesystem::path folder_;

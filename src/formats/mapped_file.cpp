@@ -1,23 +1,21 @@
 #include "formats/mapped_file.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 
 #include "base/error.h"
-#include "formats/descriptor.h"
+#include "base/file.h"
 
 namespace outboard::formats {
 
 SharedBytes map_file(const std::filesystem::path& path) {
-  const Descriptor file(path, O_RDONLY | O_NONBLOCK);  // Opening a pipe must not wait.
+  const File file(path, O_RDONLY | O_NONBLOCK);  // Opening a pipe must not wait.
   const struct stat status = file.status();
   require(S_ISREG(status.st_mode), "{} is not a regular file", path.string());
   const auto size = static_cast<size_t>(status.st_size);
   if (size == 0) return {};
-  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.descriptor(), 0);
   file.check(address != MAP_FAILED, "map");
   return {{static_cast<const std::byte*>(address), size},
           std::shared_ptr<void>(address, [size](void* mapped) { munmap(mapped, size); })};

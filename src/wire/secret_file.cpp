@@ -1,18 +1,15 @@
 #include "wire/secret_file.h"
 
-#include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <sstream>
-#include <system_error>
 #include <utility>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/log.h"
 
 namespace outboard::wire {
@@ -24,63 +21,35 @@ constexpr std::string_view kFileVersion = "1";
 constexpr size_t kMaxFileBytes = 1 << 20;
 constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
-
-void check_call(bool succeeded, std::string_view verb, const fs::path& path) {
-  if (succeeded) return;
-  const std::string reason = std::generic_category().message(errno);
-  fail(ErrorCode::unsupported, "cannot {} {}: {}", verb, path.string(), reason);
-}
-
-class OpenFile {
- public:
-  OpenFile(const fs::path& path, int flags)
-      : descriptor_(open(path.c_str(), flags | O_CLOEXEC, S_IRUSR | S_IWUSR)) {
-    check_call(descriptor_ >= 0, (flags & O_WRONLY) != 0 ? "write" : "read", path);
-  }
-  ~OpenFile() { close(descriptor_); }
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-
-  int descriptor() const { return descriptor_; }
-
- private:
-  int descriptor_;
-};
+constexpr FileOptions kSecretFiles{.mode = 0600, .failure = ErrorCode::unsupported};
 
 std::string read_secrets(const fs::path& path) {
-  const OpenFile file(path, O_RDONLY);
+  const File file(path, O_RDONLY, kSecretFiles);
   std::string text;
   std::array<char, 4096> piece{};
-  while (const ssize_t count = read(file.descriptor(), piece.data(), piece.size())) {
-    check_call(count > 0, "read", path);
+  while (const size_t count = file.read(std::as_writable_bytes(std::span(piece)))) {
     text.append(piece.data(), count);
     require(text.size() <= kMaxFileBytes, "{} is too large to hold tokens", path.string());
   }
   require(text.find('\0') == std::string::npos, "{} is not plain text: save it as UTF-8",
           path.string());
-  struct stat about{};
-  if (fstat(file.descriptor(), &about) == 0 && (about.st_mode & S_IROTH) != 0) {
+  if ((file.status().st_mode & S_IROTH) != 0) {
     log::warn("every user can read the tokens in {0}: run chmod 600 {0}", path.string());
   }
   return text.starts_with(kByteOrderMark) ? text.substr(kByteOrderMark.size()) : text;
 }
 
 void replace_file(const fs::path& path, std::string_view text) {
-  const fs::path draft = path.string() + ".new";
-  unlink(draft.c_str());
-  const OpenFile file(draft, O_WRONLY | O_CREAT | O_EXCL);
+  DraftFile draft(path, kSecretFiles);
+  const File& file = draft.file();
   // When root edits a service's file, the service must still be able to read it.
   struct stat old{};
   if (stat(path.c_str(), &old) == 0 && old.st_uid != geteuid()) {
-    check_call(fchown(file.descriptor(), old.st_uid, old.st_gid) == 0, "keep the owner of", path);
+    file.check(fchown(file.descriptor(), old.st_uid, old.st_gid) == 0, "keep the owner of");
   }
-  while (!text.empty()) {
-    const ssize_t count = write(file.descriptor(), text.data(), text.size());
-    check_call(count > 0, "write", path);
-    text.remove_prefix(count);
-  }
-  check_call(fsync(file.descriptor()) == 0 && rename(draft.c_str(), path.c_str()) == 0, "write",
-             path);
+  file.write(text);
+  file.sync();
+  draft.publish();
 }
 
 // Up to a word that starts with '#'.
@@ -118,7 +87,7 @@ void SecretFile::edit(const fs::path& path, std::string_view comment,
   if (fs::create_directories(target.parent_path())) {
     fs::permissions(target.parent_path(), fs::perms::owner_all);
   }
-  const OpenFile folder(target.parent_path(), O_RDONLY | O_DIRECTORY);
+  const File folder(target.parent_path(), O_RDONLY | O_DIRECTORY, kSecretFiles);
   flock(folder.descriptor(), LOCK_EX);  // Where there are no locks, the file is still whole.
 
   SecretFile file = fs::exists(target) ? SecretFile(path) : SecretFile();

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/file.h"
 #include "formats/byte_reader.h"
-#include "formats/descriptor.h"
 #include "formats/mapped_file.h"
 
 namespace outboard::rwkv {
@@ -26,20 +26,14 @@ struct StateCounts {
   uint64_t cache_bytes;
 };
 
-// Beside its target, until it is complete.
-class Draft {
+// Ends in the hash of all that was appended.
+class StateWriter {
  public:
-  explicit Draft(const fs::path& target)
-      : target_(fs::weakly_canonical(target)),
-        path_(fmt::format("{}.{}.new", target_.string(), getpid())),
-        file_(path_, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW) {}
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
-  ~Draft() { unlink(path_.c_str()); }
+  explicit StateWriter(const fs::path& target) : draft_(fs::weakly_canonical(target)) {}
 
   void append(std::span<const std::byte> bytes) {
     hasher_.append(bytes);
-    file_.write_all({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+    draft_.file().write(bytes);
   }
   template <typename T>
   void append_object(const T& object) {
@@ -48,13 +42,12 @@ class Draft {
 
   void seal() {
     append_object(hasher_.digest());
-    file_.check(fsync(file_.number()) == 0 && rename(path_.c_str(), target_.c_str()) == 0, "write");
+    draft_.file().sync();
+    draft_.publish();
   }
 
  private:
-  fs::path target_;
-  fs::path path_;
-  formats::Descriptor file_;
+  DraftFile draft_;
   Hasher hasher_;
 };
 
@@ -91,14 +84,14 @@ void check_state_path(const fs::path& path) {
     require(old.empty() || old.text().starts_with(kStateMagic),
             "{} is not a saved state, so it will not be replaced by one", path.string());
   }
-  const Draft trial(path);
+  const StateWriter trial(path);
 }
 
 void save_state(Sequences& sequence, const fs::path& path) {
   check_state_path(path);
   const State state = sequence.save();
   const std::span record = std::as_bytes(std::span(state.record));
-  Draft draft(path);
+  StateWriter draft(path);
   draft.append(std::as_bytes(std::span(kStateMagic)));
   draft.append_object(kStateVersion);
   draft.append_object(

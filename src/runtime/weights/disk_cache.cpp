@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <fstream>
-#include <random>
 #include <thread>
 #include <utility>
 
@@ -42,43 +41,50 @@ void make_private_folder(const fs::path& folder) {
   if (fs::create_directories(folder)) fs::permissions(folder, fs::perms::owner_all);
 }
 
-/// A file that takes its name only when it is whole. Its lock shows that its writer lives.
-class Draft {
- public:
-  explicit Draft(const fs::path& folder) {
-    std::random_device random;
-    while (!file_ || !file_->try_lock(File::Lock::shared) || !file_->is_linked()) {
-      path_ = folder / fmt::format("{:08x}{:08x}.part", random(), random());
-      file_ = File::create(path_);
-    }
-  }
-  ~Draft() {
-    std::error_code ignored;
-    fs::remove(path_, ignored);
-  }
-  Draft(const Draft&) = delete;
-  Draft& operator=(const Draft&) = delete;
+// Failures are std::system_error, so that they are not taken for those of the device.
+constexpr FileOptions kCacheFiles{.mode = 0600, .failure = std::nullopt};
 
-  File& file() { return *file_; }
-  File publish(const fs::path& name) {
-    fs::rename(path_, name);
-    return *std::exchange(file_, std::nullopt);
-  }
+std::optional<File> open_cached(const fs::path& path) {
+  // Without O_NONBLOCK, a pipe in a file's place would wait for a writer.
+  return File::open_if_present(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, kCacheFiles);
+}
 
- private:
-  fs::path path_;
-  std::optional<File> file_;
-};
+// Differs after any change made through the file system, whatever is done to the file's dates.
+std::string stamp_of(const struct stat& status) {
+#ifdef __APPLE__
+  const timespec changed = status.st_ctimespec;
+#else
+  const timespec changed = status.st_ctim;
+#endif
+  return fmt::format("{} {} {}.{:09}\n", status.st_size, status.st_ino, changed.tv_sec,
+                     changed.tv_nsec);
+}
+
+// Empty if there is no such file.
+std::string stamp_of(const fs::path& path) {
+  struct stat status{};
+  return lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) ? stamp_of(status) : "";
+}
+
+// A draft's lock shows that its writer lives. Until it has one, another server may clear it away.
+File write_whole(const fs::path& path, const std::function<void(const File&)>& fill) {
+  for (;;) {
+    DraftFile draft(path, kCacheFiles);
+    File& file = draft.file();
+    if (!file.try_lock(File::Lock::shared) || file.status().st_nlink == 0) continue;
+    fill(file);
+    draft.publish();
+    return std::move(file);
+  }
+}
 
 void write_text(const fs::path& path, std::string_view text) {
-  Draft draft(path.parent_path());
-  draft.file().append(std::as_bytes(std::span(text)));
-  draft.publish(path);
+  write_whole(path, [&](const File& file) { file.write(text); });
 }
 
 // An evictor holds a folder for a moment only.
 std::optional<File> keep_folder(const fs::path& folder) {
-  std::optional<File> lock = File::open(folder);
+  std::optional<File> lock = open_cached(folder);
   for (int tries = 0; lock && !lock->try_lock(File::Lock::shared); ++tries) {
     if (tries == 1000) return std::nullopt;
     std::this_thread::sleep_for(2ms);
@@ -87,8 +93,8 @@ std::optional<File> keep_folder(const fs::path& folder) {
 }
 
 bool evict(const fs::path& entry) {
-  std::optional<File> folder = File::open(entry.parent_path());
-  std::optional<File> file = File::open(entry);
+  std::optional<File> folder = open_cached(entry.parent_path());
+  std::optional<File> file = open_cached(entry);
   if (!folder || !file) return true;
   if (!folder->try_lock(File::Lock::exclusive) || !file->try_lock(File::Lock::exclusive))
     return false;
@@ -99,7 +105,7 @@ bool evict(const fs::path& entry) {
 void clear_if_left_over(const fs::path& path) {
   std::error_code ignored;
   if (path.extension() == ".part") {
-    std::optional<File> draft = File::open(path);
+    std::optional<File> draft = open_cached(path);
     if (draft && draft->try_lock(File::Lock::exclusive)) fs::remove(path, ignored);
   } else if (path.extension() == ".seal" && !fs::exists(fs::path(path).replace_extension())) {
     fs::remove(path, ignored);
@@ -119,6 +125,8 @@ void check_format(const fs::path& folder) {
 }
 
 }  // namespace
+
+bool CachedFile::is_unchanged() const { return stamp_of(file.status()) == stamp; }
 
 DiskCache::DiskCache(fs::path folder, uint64_t limit, Verify verify)
     : folder_(std::move(folder)), limit_(limit), verify_(std::move(verify)) {
@@ -144,7 +152,7 @@ DiskCache::Listing DiskCache::list(const std::string& account) try {
   for (const Entry& entry : entries) {
     if (listing.names.size() == kMaxNamedWeights) break;
     const WeightName name{*parse_digest(entry.path.filename().string()), entry.bytes};
-    if (is_known_good(entry.path, File::stamp(entry.path)) || open_entry(entry.path, name))
+    if (is_known_good(entry.path, stamp_of(entry.path)) || open_entry(entry.path, name))
       listing.names.push_back(name);
   }
   return listing;
@@ -181,10 +189,10 @@ std::optional<CachedFile> DiskCache::write(
   }
   const fs::path path = path_of(account, name.digest);
   make_private_folder(path.parent_path());
-  Draft draft(path.parent_path());
-  produce([&](std::span<const std::byte> piece) { draft.file().append(piece); });
-  CachedFile cached{draft.publish(path)};
-  cached.stamp = cached.file.stamp();
+  CachedFile cached{write_whole(path, [&](const File& file) {
+    produce([&](std::span<const std::byte> piece) { file.write(piece); });
+  })};
+  cached.stamp = stamp_of(cached.file.status());
   trust(path, cached.stamp);
   bytes_ += bytes;
   return cached;
@@ -199,8 +207,8 @@ bool DiskCache::seal_one() {
   const auto [path, stamp] = *unsealed_.begin();
   lock.unlock();
   try {
-    std::optional<File> file = File::open(path);
-    if (file && file->stamp() == stamp) {
+    std::optional<File> file = open_cached(path);
+    if (file && stamp_of(file->status()) == stamp) {
       file->sync();
       write_text(seal_of(path), stamp);
     }
@@ -244,9 +252,9 @@ bool DiskCache::is_known_good(const fs::path& path, const std::string& stamp) {
 }
 
 std::optional<CachedFile> DiskCache::open_entry(const fs::path& path, const WeightName& name) try {
-  std::optional<File> file = File::open(path);
+  std::optional<File> file = open_cached(path);
   if (!file || !file->try_lock(File::Lock::shared)) return std::nullopt;
-  std::string stamp = file->stamp();
+  std::string stamp = stamp_of(file->status());
   if (!is_known_good(path, stamp)) {
     if (!verify_(*file, {name.digest, file->size()})) {
       log::warn("removing {}: it is cut short or altered", path.string());

@@ -16,8 +16,8 @@
 #include <mutex>
 #include <vector>
 
+#include "base/file.h"
 #include "runtime/weight_name.h"
-#include "runtime/weights/file.h"
 
 namespace outboard {
 
@@ -26,7 +26,7 @@ struct CachedFile {
   File file;
   std::string stamp;
 
-  bool is_unchanged() const { return file.stamp() == stamp; }
+  bool is_unchanged() const;
 };
 
 /// Safe to use from many threads. After the constructor, trouble with the disk is a miss.
