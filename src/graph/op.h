@@ -47,6 +47,9 @@ enum class Op : uint16_t {
   minimum = 26,
   /// (a, b) as for add
   power = 27,
+  /// (a, b) as for add. Of a number and NaN, NaN.
+  maximum_or_nan = 28,
+  minimum_or_nan = 29,
 
   /// (x), NormParameters: each row, without weight or bias
   rms_norm = 32,
@@ -63,7 +66,7 @@ enum class Op : uint16_t {
   /// (x): each element plus those before it in its row
   running_sum = 38,
   /// (x [w, ...]), SortParameters -> i32 [count, ...]: the columns of each row in order. Equal
-  /// elements keep theirs, and NaN comes last.
+  /// elements keep theirs.
   argsort = 39,
 
   /// (weights [k, n, a, b], x [k, m, A, B]) -> [n, m, A, B]. Each matrix of weights serves

@@ -30,6 +30,8 @@ constexpr auto kOps = std::to_array<OpInfo>({
     {Op::maximum, "maximum", 2, 2, 0, elementwise, rules::binary},
     {Op::minimum, "minimum", 2, 2, 0, elementwise, rules::binary},
     {Op::power, "power", 2, 2, 0, elementwise, rules::binary},
+    {Op::maximum_or_nan, "maximum_or_nan", 2, 2, 0, elementwise, rules::binary},
+    {Op::minimum_or_nan, "minimum_or_nan", 2, 2, 0, elementwise, rules::binary},
     {Op::rms_norm, "rms_norm", 1, 1, sizeof(NormParameters), in_place, rules::norm},
     {Op::layer_norm, "layer_norm", 1, 1, sizeof(NormParameters), in_place, rules::norm},
     {Op::softmax, "softmax", 1, 3, sizeof(SoftmaxParameters), in_place, rules::softmax},

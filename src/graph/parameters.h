@@ -102,14 +102,26 @@ struct NormParameters {
   float epsilon;
 };
 
-/// The maximum and the minimum pass over NaN.
-enum class Reduction : uint32_t { sum = 0, mean = 1, maximum = 2, minimum = 3 };
+enum class Reduction : uint32_t {
+  sum = 0,
+  mean = 1,
+  maximum = 2,  ///< Passes over NaN, as does the minimum.
+  minimum = 3,
+  maximum_or_nan = 4,  ///< NaN if there is any.
+  minimum_or_nan = 5,
+};
 
 struct ReduceParameters {
   Reduction reduction;
 };
 
-enum class Order : uint32_t { ascending = 0, descending = 1 };
+/// NaN comes last in the first two.
+enum class Order : uint32_t {
+  ascending = 0,
+  descending = 1,
+  nan_then_ascending = 2,
+  nan_then_descending = 3,
+};
 
 struct SortParameters {
   Order order;

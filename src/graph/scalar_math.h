@@ -14,6 +14,27 @@ OUTBOARD_PORTABLE float logistic(float x) { return 1 / (1 + expf(-x)); }
 OUTBOARD_PORTABLE float softplus(float x) { return x > 20 ? x : log1pf(expf(x)); }
 OUTBOARD_PORTABLE float hard_sigmoid(float x) { return fminf(1, fmaxf(0, x * (1 / 6.0F) + 0.5F)); }
 
+/// GELU's tanh approximation is x times the logistic of this, as (1 + tanh(u)) / 2 is logistic(2u).
+OUTBOARD_PORTABLE float gelu_argument(float x) {
+  return 1.5957691216F * x * (1 + 0.044715F * x * x);
+}
+
+OUTBOARD_PORTABLE float maximum_or_nan(float a, float b) { return a > b || a != a ? a : b; }
+OUTBOARD_PORTABLE float minimum_or_nan(float a, float b) { return a < b || a != a ? a : b; }
+
+/// For the four reductions that pick an element.
+OUTBOARD_PORTABLE float pick_extreme(Reduction reduction, float a, float b) {
+  if (reduction == Reduction::maximum) return fmaxf(a, b);
+  if (reduction == Reduction::minimum) return fminf(a, b);
+  return reduction == Reduction::maximum_or_nan ? maximum_or_nan(a, b) : minimum_or_nan(a, b);
+}
+
+/// What pick_extreme never prefers.
+OUTBOARD_PORTABLE float no_extreme(Reduction reduction) {
+  if (reduction <= Reduction::minimum) return __builtin_nanf("");
+  return reduction == Reduction::maximum_or_nan ? -__builtin_huge_valf() : __builtin_huge_valf();
+}
+
 OUTBOARD_PORTABLE float evaluate(Function function, float x) {
   switch (function) {
     case Function::abs: return fabsf(x);
@@ -25,8 +46,7 @@ OUTBOARD_PORTABLE float evaluate(Function function, float x) {
     case Function::elu: return x > 0 ? x : expm1f(x);
     case Function::relu: return x > 0 ? x : 0;
     case Function::sigmoid: return logistic(x);
-    // (1 + tanh(u)) / 2 is logistic(2u).
-    case Function::gelu: return x * logistic(1.5957691216F * x * (1 + 0.044715F * x * x));
+    case Function::gelu: return x * logistic(gelu_argument(x));
     case Function::gelu_quick: return x * logistic(1.702F * x);
     case Function::gelu_erf: return 0.5F * x * (1 + erff(x * 0.70710678119F));
     case Function::silu: return x * logistic(x);

@@ -156,6 +156,8 @@ TEST_F(Reference, CropsAndFindsExtremes) {
   };
   EXPECT_THAT(extreme(Reduction::maximum), near({2}));
   EXPECT_THAT(extreme(Reduction::minimum), near({-5}));
+  EXPECT_TRUE(std::isnan(extreme(Reduction::maximum_or_nan)[0]));
+  EXPECT_TRUE(std::isnan(extreme(Reduction::minimum_or_nan)[0]));
 }
 
 TEST_F(Reference, SortsStablyWithNanLast) {

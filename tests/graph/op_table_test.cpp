@@ -118,7 +118,7 @@ TEST(OpTable, BoundsSortsAndExperts) {
       {"do not fit the table", {Op::add_rows, {x, of(f32, 31, 9), ids}}},
       {"cannot take 33 of 32", {Op::argsort, {x}, {}, {{0, 33}}}},
       {"the result cannot be f32", {Op::argsort, {x}, x, {{0, 32}}}},
-      {"unknown reduction 4", {Op::reduce, {x}, {}, {{4}}}},
+      {"unknown reduction 6", {Op::reduce, {x}, {}, {{6}}}},
       {"nothing to reduce", {Op::reduce, {of(f32, 0, 3)}}},
       {"a square matrix", {Op::solve_triangular, {x, x}}},
       {"sections go with", {Op::rope, {x, of(i32, 4, 4)}, x, sections(RopePairs::halves, {})}},

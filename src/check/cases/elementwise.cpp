@@ -132,6 +132,24 @@ void add_functions(Cases& cases) {
                    }});
 }
 
+// NaN never passes a comparison with the reference, so the results are first clamped, to 9.
+void add_extremes_of_nan(Cases& cases) {
+  for (const Op op : {Op::maximum, Op::minimum, Op::maximum_or_nan, Op::minimum_or_nan}) {
+    for (const Type type : {Type::f32, Type::bf16}) {
+      const auto build = [=](Scene& scene) {
+        const auto value = [&](int64_t, int64_t) {
+          return scene.random().one_in(3) ? NAN : scene.random().uniform(-1, 1);
+        };
+        const ValueId picked = scene.apply(op, {scene.input(type, dims(64), Form::dense, value),
+                                                scene.input(type, dims(64), Form::dense, value)});
+        scene.store(Op::clamp, {picked}, Parameters::of(ClampParameters{-9, 9}));
+      };
+      cases.push_back(
+          {std::string(op_info(op).name), fmt::format("NaN in {}", name_of(type)), build});
+    }
+  }
+}
+
 enum class ChainTwist : uint8_t { none, stored, read_twice, in_place, reshaped, strided };
 
 void build_chain(Scene& scene, int length, const Shape& first_shape, ChainTwist twist) {
@@ -188,7 +206,9 @@ void add_chains(Cases& cases) {
 
 void add_elementwise_cases(Cases& cases) {
   for (const Operation& operation : operations()) add_operation(cases, operation);
-  add_operation(cases, {Op::power});
+  for (const Op op : {Op::power, Op::maximum_or_nan, Op::minimum_or_nan})
+    add_operation(cases, {op});
+  add_extremes_of_nan(cases);
   add_functions(cases);
   add_chains(cases);
 }

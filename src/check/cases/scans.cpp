@@ -25,12 +25,17 @@ std::vector<Lines> all_lines() {
   for (const Form form : kForms)
     all.push_back({dims(45, 33, 2, 2), form, form == Form::padded ? Type::f16 : Type::f32});
   all.push_back({dims(6500, 2), Form::strided, Type::bf16});
+  all.push_back({dims(4100, 3), Form::dense, Type::bf16});
+  all.push_back({dims(4003), Form::dense, Type::f16});
+  all.push_back({dims(2500, 4), Form::transposed});
+  all.push_back({dims(70, 36, 3), Form::transposed, Type::bf16});
   return all;
 }
 
 void add_sums(Cases& cases, const Lines& lines) {
   for (const Reduction reduction :
-       {Reduction::sum, Reduction::mean, Reduction::maximum, Reduction::minimum}) {
+       {Reduction::sum, Reduction::mean, Reduction::maximum, Reduction::minimum,
+        Reduction::maximum_or_nan, Reduction::minimum_or_nan}) {
     cases.push_back(
         {"reduce", fmt::format("kind {}, {}", static_cast<int>(reduction), lines.name()),
          [=](Scene& scene) {
@@ -60,10 +65,13 @@ void add_sorts(Cases& cases, const Lines& lines) {
   cases.push_back({"argsort", lines.name(), [=](Scene& scene) {
                      const ValueId x = awkward_values(scene, lines);
                      const auto all = static_cast<int32_t>(lines.shape[0]);
-                     for (const SortParameters sort : {SortParameters{Order::ascending, all},
-                                                       {Order::descending, 1},
-                                                       {Order::descending, std::min(all, 40)},
-                                                       {Order::descending, all - all / 3}})
+                     for (const SortParameters sort :
+                          {SortParameters{Order::ascending, all},
+                           {Order::descending, 1},
+                           {Order::nan_then_descending, 1},
+                           {Order::nan_then_ascending, std::min(all, 9)},
+                           {Order::descending, std::min(all, 40)},
+                           {Order::descending, all - all / 3}})
                        scene.store(Op::argsort, {x}, Parameters::of(sort), Type::i32, lines.form);
                    }});
 }
@@ -98,6 +106,23 @@ void add_scan_cases(Cases& cases) {
                      for (const Reduction reduction : {Reduction::maximum, Reduction::minimum})
                        scene.store(Op::reduce, {x}, Parameters::of(ReduceParameters{reduction}));
                    }});
+  for (const Form form : {Form::dense, Form::transposed}) {
+    cases.push_back(
+        {"reduce", fmt::format("one NaN in every other row, {}", name_of(form)), [=](Scene& scene) {
+           const ValueId x =
+               scene.input(Type::f32, dims(3000, 8), form, [&](int64_t column, int64_t row) {
+                 return row % 2 == 0 && column == row * 499 ? NAN : scene.random().uniform(-1, 1);
+               });
+           // Clamping turns NaN, which never passes a comparison, into 9.
+           for (const Reduction reduction :
+                {Reduction::maximum_or_nan, Reduction::minimum_or_nan}) {
+             scene.store(
+                 Op::clamp,
+                 {scene.apply(Op::reduce, {x}, Parameters::of(ReduceParameters{reduction}))},
+                 Parameters::of(ClampParameters{-9, 9}));
+           }
+         }});
+  }
   for (const Lines& sides : {Lines{dims(1, 1)},
                              {dims(64, 64, 3)},
                              {dims(41, 100, 2, 2), Form::padded},

@@ -106,7 +106,7 @@ Shape rope(const Signature& signature) {
 
 Shape reduce(const Signature& signature) {
   const Layout& x = float_input(signature, 0);
-  require_known(signature.parameters.as<ReduceParameters>().reduction, Reduction::minimum,
+  require_known(signature.parameters.as<ReduceParameters>().reduction, Reduction::minimum_or_nan,
                 "reduction");
   require(x.columns() > 0, "there is nothing to reduce");
   return {1, x.shape[1], x.shape[2], x.shape[3]};
@@ -116,7 +116,7 @@ Shape argsort(const Signature& signature) {
   const Layout& x = *signature.inputs[0];
   const auto [order, count] = signature.parameters.as<SortParameters>();
   require_type(is_float(x.type), "an input", x);
-  require_known(order, Order::descending, "order");
+  require_known(order, Order::nan_then_descending, "order");
   require(count >= 0 && count <= x.columns(), "cannot take {} of {} elements", count, x.columns());
   if (const Layout* columns = signature.output)
     require_type(columns->type == Type::i32, "the result", *columns);

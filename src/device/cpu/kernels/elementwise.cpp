@@ -79,6 +79,12 @@ class Elementwise final : public Kernel {
       case Op::minimum:
         for (int64_t i = 0; i < count; ++i) to[i] = std::fmin(x[i], y[i]);
         break;
+      case Op::maximum_or_nan:
+        std::transform(x, x + count, y, to, [](float a, float b) { return maximum_or_nan(a, b); });
+        break;
+      case Op::minimum_or_nan:
+        std::transform(x, x + count, y, to, [](float a, float b) { return minimum_or_nan(a, b); });
+        break;
       case Op::power:
         for (int64_t i = 0; i < count; ++i) to[i] = std::pow(x[i], y[i]);
         break;

@@ -5,6 +5,7 @@
 #include "device/cpu/kernels/row_access.h"
 #include "device/cpu/kernels/work_layout.h"
 #include "device/shared/sort_key.h"
+#include "graph/scalar_math.h"
 
 namespace outboard::cpu {
 namespace {
@@ -42,12 +43,12 @@ class Scan final : public Kernel {
 
   float reduce(std::byte* row) const {
     const Reduction reduction = call_.parameters.as<ReduceParameters>().reduction;
-    if (reduction == Reduction::maximum || reduction == Reduction::minimum) {
-      const float sign = reduction == Reduction::maximum ? 1 : -1;
-      float peak = NAN;
-      for_each_value(
-          row, [&](int64_t /*column*/, float value) { peak = std::fmax(peak, sign * value); });
-      return sign * peak;
+    if (reduction >= Reduction::maximum) {
+      float peak = no_extreme(reduction);
+      for_each_value(row, [&](int64_t /*column*/, float value) {
+        peak = pick_extreme(reduction, peak, value);
+      });
+      return peak;
     }
     double sum = 0;
     for_each_value(row, [&](int64_t /*column*/, float value) { sum += value; });

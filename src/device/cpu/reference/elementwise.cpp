@@ -56,6 +56,8 @@ double apply(const Call& call, double x, double y) {
     case Op::divide: return x / y;
     case Op::maximum: return std::fmax(x, y);
     case Op::minimum: return std::fmin(x, y);
+    case Op::maximum_or_nan: return std::isunordered(x, y) ? NAN : std::fmax(x, y);
+    case Op::minimum_or_nan: return std::isunordered(x, y) ? NAN : std::fmin(x, y);
     case Op::power: return std::pow(x, y);
     case Op::gated_clamped: {
       const auto [sharpness, limit, bias] = call.parameters.as<ClampedGateParameters>();

@@ -28,8 +28,11 @@ double reduce_row(Reduction reduction, const std::vector<float>& x) {
   double result = adds ? 0 : NAN;
   for (const double value : x) {
     if (adds) result += value;
-    if (reduction == Reduction::maximum) result = std::fmax(result, value);
-    if (reduction == Reduction::minimum) result = std::fmin(result, value);
+    if (reduction >= Reduction::maximum_or_nan && std::isnan(value)) return value;
+    if (reduction == Reduction::maximum || reduction == Reduction::maximum_or_nan)
+      result = std::fmax(result, value);
+    if (reduction == Reduction::minimum || reduction == Reduction::minimum_or_nan)
+      result = std::fmin(result, value);
   }
   return reduction == Reduction::mean ? result / static_cast<double>(x.size()) : result;
 }
@@ -95,13 +98,15 @@ void running_sum(const Call& call) {
 }
 
 void argsort(const Call& call) {
-  const bool ascending = call.parameters.as<SortParameters>().order == Order::ascending;
+  const Order order = call.parameters.as<SortParameters>().order;
+  const bool ascending = order == Order::ascending || order == Order::nan_then_ascending;
   for_each_row(call.output, [&](RowIndex at) {
     const std::vector<float> x = read_row(call.inputs[0], at);
     std::vector<int32_t> columns(x.size());
     std::iota(columns.begin(), columns.end(), 0);
     std::ranges::stable_sort(columns, [&](int32_t left, int32_t right) {
-      if (std::isnan(x[right])) return !std::isnan(x[left]);
+      if (std::isnan(x[left]) != std::isnan(x[right]))
+        return std::isnan(x[order >= Order::nan_then_ascending ? left : right]);
       return ascending ? x[left] < x[right] : x[left] > x[right];
     });
     for (int64_t i = 0; i < call.output.columns(); ++i)

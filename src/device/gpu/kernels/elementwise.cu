@@ -33,6 +33,8 @@ OUTBOARD_DEVICE float apply(const ElementwiseChain::Instruction& instruction, fl
     case Op::divide: return x / y;
     case Op::maximum: return fmaxf(x, y);
     case Op::minimum: return fminf(x, y);
+    case Op::maximum_or_nan: return maximum_or_nan(x, y);
+    case Op::minimum_or_nan: return minimum_or_nan(x, y);
     case Op::power: return powf(x, y);
     case Op::scale: return fmaf(x, constants[0], constants[1]);
     case Op::clamp: return fmaxf(fminf(x, constants[1]), constants[0]);

@@ -3,6 +3,7 @@
 #include "device/gpu/kernels/groups.cuh"
 #include "device/gpu/kernels/scans.h"
 #include "device/shared/sort_key.h"
+#include "graph/scalar_math.h"
 
 namespace outboard::gpu {
 namespace {
@@ -39,7 +40,7 @@ struct Reducing {
 
   OUTBOARD_DEVICE float operator()(float left, float right) const {
     if (reduction <= Reduction::mean) return left + right;
-    return reduction == Reduction::maximum ? fmaxf(left, right) : fminf(left, right);
+    return pick_extreme(reduction, left, right);
   }
 };
 
@@ -52,7 +53,7 @@ __global__ void __launch_bounds__(kThreads)
     const auto piece = static_cast<int>(item - row * args.to.columns());
     const std::byte* x = args.from.row_in(context, row);
     const int end = min((piece + 1) * kPiece, static_cast<int>(args.from.columns()));
-    float result = args.reduction <= Reduction::mean ? 0 : __builtin_nanf("");
+    float result = args.reduction <= Reduction::mean ? 0 : no_extreme(args.reduction);
 #pragma unroll 8
     for (int i = piece * kPiece + group_lane(args.lanes); i < end; i += args.lanes)
       result = combine(result, read(args.from, x, i));
