@@ -121,6 +121,16 @@ OUTBOARD_DEVICE void warpgroup_mma(float (&sums)[8][4], const uint32_t (&a)[4], 
       : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
 }
 
+/// The same by 16 x 32.
+OUTBOARD_DEVICE void warpgroup_mma(float (&sums)[4][4], const uint32_t (&a)[4], uint64_t b) {
+  asm volatile(
+      "wgmma.mma_async.sync.aligned.m64n32k16.f32.f16.f16 {"
+      "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+      "}, {%16, %17, %18, %19}, %20, 1, 1, 1, 0;"
+      : OUTBOARD_SUMS(0), OUTBOARD_SUMS(1), OUTBOARD_SUMS(2), OUTBOARD_SUMS(3)
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+}
+
 #undef OUTBOARD_SUMS
 
 }  // namespace outboard::gpu

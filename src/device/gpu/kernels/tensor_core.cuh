@@ -6,8 +6,8 @@
 //
 // b lies in shared memory as 8 x 8 matrices: b(part, octet, r) is the aligned 16 bytes of row r of
 // the matrix for that part and for depths 8 * octet on, and is the same function in every lane. For
-// mma such a row is a piece of a column of b, and the steps are even in number. For mma_transposed
-// it is a piece of a row of b. The parts are always even in number.
+// mma such a row is a piece of a column of b, and the steps are one or even in number. For
+// mma_transposed it is a piece of a row of b. The parts are always even in number.
 //
 // Give a call as many steps and parts as are at hand: on AMD they share the moves between lanes.
 // MFMA ignores which lanes are active, so all teams of a block must make each call together.

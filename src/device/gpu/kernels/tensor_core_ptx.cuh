@@ -22,6 +22,27 @@ OUTBOARD_DEVICE void mma_step(float (&sums)[4], const uint32_t (&a)[4], uint2 b)
 #endif
 }
 
+/// Four 8 x 8 matrices, for which each eight lanes name the rows of one.
+OUTBOARD_DEVICE uint4 load_matrices(const void* row) {
+  uint4 x;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
+               : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
+               : "r"(shared_address(row))
+               : "memory");
+  return x;
+}
+
+template <int kParts, typename RowAt>
+OUTBOARD_DEVICE void mma(float (&sums)[kParts][4], const uint32_t (&a)[1][4], const RowAt& b) {
+  const int lane = team_lane();
+#pragma unroll
+  for (int part = 0; part < kParts; part += 2) {
+    const uint4 x = load_matrices(b(part + lane / 16, lane / 8 % 2, lane % 8));
+    mma_step(sums[part], a[0], {x.x, x.y});
+    mma_step(sums[part + 1], a[0], {x.z, x.w});
+  }
+}
+
 template <int kParts, int kSteps, typename RowAt>
 OUTBOARD_DEVICE void mma(float (&sums)[kParts][4], const uint32_t (&a)[kSteps][4], const RowAt& b) {
   static_assert(kSteps % 2 == 0);
@@ -30,11 +51,7 @@ OUTBOARD_DEVICE void mma(float (&sums)[kParts][4], const uint32_t (&a)[kSteps][4
   for (int step = 0; step < kSteps; step += 2) {
 #pragma unroll
     for (int part = 0; part < kParts; ++part) {
-      uint4 x;
-      asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                   : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
-                   : "r"(shared_address(b(part, 2 * step + lane / 8, lane % 8)))
-                   : "memory");
+      const uint4 x = load_matrices(b(part, 2 * step + lane / 8, lane % 8));
       mma_step(sums[part], a[step], {x.x, x.y});
       mma_step(sums[part], a[step + 1], {x.z, x.w});
     }

@@ -8,7 +8,17 @@
 
 namespace outboard::gpu {
 
-enum class Family : uint8_t { matvec, matmul, norm, heads, elementwise, routing, mixture };
+enum class Family : uint8_t {
+  matvec,
+  matmul,
+  norm,
+  heads,
+  elementwise,
+  routing,
+  mixture,
+  convolution,
+  window_block
+};
 
 Pattern matvec_pattern();
 Pattern matmul_pattern();
@@ -22,6 +32,11 @@ Pattern routing_pattern();
 void lower_routing(const BoundStep& step, Launches& launches);
 Pattern mixture_pattern();
 void lower_mixture(const BoundStep& step, Launches& launches);
+
+Pattern convolution_pattern();
+void lower_convolution(const BoundStep& step, Launches& launches);
+Pattern window_block_pattern();
+void lower_window_block(const BoundStep& step, Launches& launches);
 
 Pattern norm_pattern();
 void lower_norm(const BoundStep& step, Launches& launches);

@@ -6,6 +6,7 @@
 #include "device/gpu/kernels/move.h"
 #include "device/gpu/kernels/recurrence.h"
 #include "device/gpu/kernels/scans.h"
+#include "device/gpu/kernels/window_attention.h"
 #include "device/gpu/lowering/families.h"
 
 namespace outboard::gpu {
@@ -73,6 +74,9 @@ void lower_lone(const BoundStep& step, Launches& launches) {
     case Op::wkv7:
     case Op::delta_rule:
     case Op::selective_scan: add_recurrence(launches, call); break;
+    case Op::convolve: lower_convolution(step, launches); break;
+    case Op::window_attention:
+    case Op::pooled_attention: add_window_attention(launches, call); break;
     default:
       if (!add_formula(launches, call))
         fail(ErrorCode::unsupported, "no GPU kernel for {}", op_info(call.op).name);
@@ -88,15 +92,18 @@ void lower_fused(const BoundStep& step, Launches& launches) {
     case Family::elementwise: lower_elementwise(step, launches); break;
     case Family::routing: lower_routing(step, launches); break;
     case Family::mixture: lower_mixture(step, launches); break;
+    case Family::convolution: lower_convolution(step, launches); break;
+    case Family::window_block: lower_window_block(step, launches); break;
   }
 }
 
 }  // namespace
 
 std::span<const Pattern> fusion_patterns() {
-  static const std::array patterns = {matvec_pattern(), matmul_pattern(),      norm_pattern(),
-                                      heads_pattern(),  elementwise_pattern(), routing_pattern(),
-                                      mixture_pattern()};
+  static const std::array patterns = {
+      matvec_pattern(),  matmul_pattern(),      norm_pattern(),
+      heads_pattern(),   elementwise_pattern(), routing_pattern(),
+      mixture_pattern(), convolution_pattern(), window_block_pattern()};
   return patterns;
 }
 
