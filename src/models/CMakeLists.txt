@@ -1,1 +1,2 @@
 add_subdirectory(rwkv)
+add_subdirectory(swin)

@@ -36,6 +36,9 @@ class Frame {
   void read_checksum(float& checksum);
   static void check(const Model& model, float checksum);
 
+  /// At least the scratch memory that a frame needs for each padded pixel of its input.
+  static uint64_t scratch_per_pixel(const Model& model);
+
  private:
   const Model* model_;
   OwnedBuffer checksum_;  // The sum of the unrounded result. Freeing it drops the plan.

@@ -37,5 +37,9 @@ struct PixelLayout {
 
 /// Of a picture's width and height, before it is scaled.
 inline constexpr int64_t kMaxSide = 1 << 16;
+inline constexpr int kMaxScale = 8;
+
+/// Throws unless each side is 1 to kMaxSide.
+void require_input_size(Size size);
 
 }  // namespace outboard::swin

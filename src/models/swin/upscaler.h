@@ -12,7 +12,7 @@ namespace outboard::swin {
 struct UpscalerOptions {
   /// Device memory for one tile, beside the weights. 0 picks a share of what is free.
   uint64_t memory_bytes = 0;
-  /// The longest side of a tile, margins included. 0 leaves it to the memory.
+  /// The longest side of a tile, margins included: at least 96. 0 leaves it to the memory.
   int64_t tile = 0;
 };
 
@@ -22,7 +22,7 @@ struct Job {
   PixelLayout input_layout;
   std::span<std::byte> output;
   PixelLayout output_layout;
-  /// Called from `submit` and `finish`, in tiles. It may throw to give the picture up.
+  /// Counts tiles. It is called from `submit` and `finish`, and may throw to give the picture up.
   std::function<void(int64_t done, int64_t total)> progress;
 };
 
@@ -33,7 +33,7 @@ class Upscaler {
  public:
   /// `model` must outlive the upscaler.
   explicit Upscaler(const Model& model, const UpscalerOptions& options = {});
-  /// Waits for reads that are under way, so unfinished jobs' outputs must still be valid.
+  /// Gives up unfinished jobs.
   ~Upscaler();
   Upscaler(const Upscaler&) = delete;
   Upscaler& operator=(const Upscaler&) = delete;
