@@ -4,7 +4,7 @@ outboard_layer(cpu
     patterns.cpp
     kernels/elementwise.cpp kernels/move.cpp kernels/packed_matmul.cpp kernels/plain_matmul.cpp
     kernels/prompt_attention.cpp kernels/row_access.cpp kernels/rowwise.cpp
-    kernels/token_attention.cpp
+    kernels/token_attention.cpp kernels/convolution.cpp kernels/window_attention.cpp
     kernels/expert_matmul.cpp kernels/formulas.cpp kernels/recurrence.cpp kernels/scans.cpp
     reference/attention.cpp reference/elementwise.cpp reference/matmul.cpp reference/move.cpp
     reference/recurrence.cpp reference/reference.cpp reference/rowwise.cpp reference/windows.cpp

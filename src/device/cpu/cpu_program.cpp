@@ -55,6 +55,9 @@ std::unique_ptr<Kernel> make_fast_kernel(const Machine& machine, const BoundStep
     case Op::wkv7:
     case Op::delta_rule:
     case Op::selective_scan: return make_recurrence(machine, call);
+    case Op::convolve: return make_convolution(machine, call);
+    case Op::window_attention:
+    case Op::pooled_attention: return make_window_attention(machine, call);
     default: return make_formula(machine, call);
   }
 }

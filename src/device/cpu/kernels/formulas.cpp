@@ -33,9 +33,42 @@ class EachElement final : public Kernel {
   Formula formula_;
 };
 
+// Resizing to the nearest that leaves each row as it is, as in a map whose channels run fastest.
+class NearestRows final : public Kernel {
+ public:
+  NearestRows(const Machine& machine, const Call& call)
+      : machine_(machine),
+        resize_(formulas::resize_of(call)),
+        x_(machine, call.inputs[0]),
+        result_(machine, call.output) {}
+
+  bool run(std::byte* /*work*/) const override {
+    for_each_row_piece(machine_, resize_.output, [&](int64_t row, Piece piece) {
+      const RowIndex at = row_index(resize_.output, row);
+      const auto nearest = [&](int axis, int64_t index) {
+        return resize_.nearest(axis, static_cast<int>(index));
+      };
+      std::byte* from = resize_.x.row(nearest(1, at.i1), nearest(2, at.i2), nearest(3, at.i3));
+      PieceBuffer buffer;
+      result_.write(x_.read(from, piece, buffer.data()), row_at(resize_.output, at), piece);
+    });
+    return true;
+  }
+
+ private:
+  Machine machine_;
+  formulas::Resize resize_;
+  RowAccess x_;
+  RowAccess result_;
+};
+
 }  // namespace
 
 std::unique_ptr<Kernel> make_formula(const Machine& machine, const Call& call) {
+  if (call.op == Op::resize && call.parameters.as<ResizeParameters>().filter == Filter::nearest &&
+      call.inputs[0].columns() == call.output.columns()) {
+    return std::make_unique<NearestRows>(machine, call);
+  }
   std::unique_ptr<Kernel> kernel;
   formulas::visit_formula(call, [&]<typename Formula>(const Formula& formula) {
     kernel = std::make_unique<EachElement<Formula>>(machine, formula);

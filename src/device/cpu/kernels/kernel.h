@@ -37,6 +37,10 @@ std::unique_ptr<Kernel> make_expert_matmul(const Machine& machine, const Call& c
 std::unique_ptr<Kernel> make_token_attention(const Machine& machine, const Call& call);
 /// For many: each lane of a panel is a query.
 std::unique_ptr<Kernel> make_prompt_attention(const Machine& machine, const Call& call);
+/// Null for windows that are dilated along a line, or far apart.
+std::unique_ptr<Kernel> make_convolution(const Machine& machine, const Call& call);
+/// Also for pooled_attention. Null for windows over 16 x 16.
+std::unique_ptr<Kernel> make_window_attention(const Machine& machine, const Call& call);
 /// Products of packed weights with one and the same input; see patterns.h.
 std::unique_ptr<Kernel> make_packed_matmul(const Machine& machine, const BoundStep& step);
 

@@ -163,7 +163,23 @@ inline void weigh_columns(float* scores, int64_t cells, float* peaks, float* tot
   }
 }
 
-inline constexpr FloatRoutines kFloatRoutines = {add_dots, add_product, weigh_columns};
+inline void dot_columns(const float* left, const float* right, int64_t rows, int64_t columns,
+                        float* to) {
+  int64_t column = 0;
+  for (; column + kLanes <= columns; column += kLanes) {
+    Floats sum = splat(0);
+    for (int64_t i = column; i < rows * columns; i += columns)
+      sum = hn::MulAdd(load_floats(left + i), load_floats(right + i), sum);
+    store_floats(sum, to + column);
+  }
+  for (; column < columns; ++column) {
+    float sum = 0;
+    for (int64_t i = column; i < rows * columns; i += columns) sum += left[i] * right[i];
+    to[column] = sum;
+  }
+}
+
+inline constexpr FloatRoutines kFloatRoutines = {add_dots, add_product, weigh_columns, dot_columns};
 
 }  // namespace outboard::cpu::simd::OUTBOARD_SIMD
 HWY_AFTER_NAMESPACE();

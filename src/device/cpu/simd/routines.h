@@ -62,6 +62,9 @@ struct FloatRoutines {
   /// the column's peak and total, and rescales the panel of sums to the new peak.
   void (*weigh_columns)(float* scores, int64_t cells, float* peaks, float* totals, float* sums,
                         int64_t sum_rows);
+  /// to[j] = (column j of left) . (column j of right), of two matrices without gaps.
+  void (*dot_columns)(const float* left, const float* right, int64_t rows, int64_t columns,
+                      float* to);
 };
 
 inline constexpr int kGroupElements = 32;

@@ -148,6 +148,17 @@ HWY_INLINE Floats times_logistic(Floats numerator, Floats x) {
   return hn::Div(numerator, hn::Add(splat(1), exponential(hn::Neg(x))));
 }
 
+/// The normal distribution's share beyond |x|, within 1e-7 (Abramowitz and Stegun, 7.1.26).
+HWY_INLINE Floats normal_tail(Floats x) {
+  const Floats t =
+      hn::Div(splat(1), hn::MulAdd(hn::Abs(x), splat(0.3275911F * 0.70710678F), splat(1)));
+  Floats series = splat(1.061405429F);
+  for (const float term : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F})
+    series = hn::MulAdd(series, t, splat(term));
+  return hn::Mul(hn::Mul(series, hn::Mul(t, splat(0.5F))),
+                 exponential(hn::Mul(hn::Mul(x, x), splat(-0.5F))));
+}
+
 /// As `evaluate`, for the functions that models spend time in.
 template <Function kFunction>
 struct Activation {
@@ -161,6 +172,9 @@ struct Activation {
     } else if constexpr (kFunction == Function::gelu) {
       const Floats bend = hn::MulAdd(hn::Mul(x, x), splat(0.044715F), splat(1));
       return times_logistic(x, hn::Mul(hn::Mul(x, splat(1.5957691216F)), bend));
+    } else if constexpr (kFunction == Function::gelu_erf) {
+      const Floats tail = normal_tail(x);
+      return hn::Mul(x, hn::IfThenElse(hn::Gt(x, splat(0)), hn::Sub(splat(1), tail), tail));
     } else if constexpr (kFunction == Function::tanh) {
       return hn::IfThenElse(hn::IsNaN(x), x, hn::Tanh(kFloats, x));
     } else if constexpr (kFunction == Function::relu) {
@@ -178,6 +192,7 @@ inline void apply(Function function, const float* x, int64_t count, float* to) {
     case Function::sigmoid: map(count, to, Activation<Function::sigmoid>(), x); break;
     case Function::gelu_quick: map(count, to, Activation<Function::gelu_quick>(), x); break;
     case Function::gelu: map(count, to, Activation<Function::gelu>(), x); break;
+    case Function::gelu_erf: map(count, to, Activation<Function::gelu_erf>(), x); break;
     case Function::tanh: map(count, to, Activation<Function::tanh>(), x); break;
     case Function::relu: map(count, to, Activation<Function::relu>(), x); break;
     case Function::square: map(count, to, Activation<Function::square>(), x); break;
