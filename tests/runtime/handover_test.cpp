@@ -203,6 +203,32 @@ TEST_F(Swapping, TheOwnersStepsRunWithoutTheDeviceAndAFailureLeavesItReleased) {
   EXPECT_EQ(client->step(), first_step(1));
 }
 
+TEST_F(Swapping, AWakeThatFailsGivesTheDeviceBackToItsOwner) {
+  std::atomic<int> with_owner{0};
+  std::atomic<int> acquire_steps{0};
+  std::atomic<bool> gone{false};
+  options.on_release = [&] { ++with_owner; };
+  options.on_acquire = [&] {
+    --with_owner;
+    ++acquire_steps;
+  };
+  options.open_device = [&](const std::string& name) {
+    if (gone) fail(ErrorCode::device_failure, "the card is gone");
+    return std::make_unique<FallibleDevice>(mishaps, name);
+  };
+  options.idle_release = std::chrono::milliseconds(20);
+  start();
+  LocalWorkspace(engine).memory();
+  ASSERT_TRUE(comes_true([&] { return engine->status().state == DeviceState::idle; }));
+  gone = true;
+  EXPECT_TRUE(refuses([&] { LocalWorkspace(engine).memory(); }, "the card is gone",
+                      ErrorCode::out_of_memory));
+  EXPECT_EQ(acquire_steps, 1);
+  EXPECT_EQ(with_owner, 1);
+  EXPECT_EQ(engine->status().state, DeviceState::released);
+  engine.reset();
+}
+
 TEST_F(Swapping, APauseTouchesNoMemory) {
   start();
   const auto client = load(1);
