@@ -1,2 +1,3 @@
+add_subdirectory(frames)
 add_subdirectory(rwkv)
 add_subdirectory(swin)

@@ -23,13 +23,19 @@ class FramePipeline {
  public:
   virtual ~FramePipeline() = default;
 
-  /// Known without a device, so that sizes are checked before anything is imported.
+  // The first three are called in this order, `load` and `bind` once and with the same workspace.
+  // It outlives the pipeline, and has finished its work when that is destroyed.
+
+  /// Whatever `shape` needs that cannot be had without a workspace.
+  virtual void load(Workspace& /*workspace*/) {}
+  /// The same on every device. Sizes are checked against it before anything is imported.
   virtual FrameShape shape() const = 0;
-  /// Called once. Loads the weights and prepares every phase. The regions are as long as the shape
-  /// says. The workspace outlives the pipeline, and has finished its work when that is destroyed.
+  /// Prepares every phase. The regions are as long as the shape says.
   virtual void bind(Workspace& workspace, Region input, Region output) = 0;
   /// Queues one frame on that workspace, and waits for nothing.
   virtual void queue(uint32_t phase) = 0;
+  /// Called once when a frame is found finished. Throws if its output is of no use.
+  virtual void check() {}
 };
 
 }  // namespace outboard

@@ -1,0 +1,1 @@
+outboard_layer(frames SOURCES frame.cpp USES outboard_runtime)
