@@ -1,4 +1,6 @@
 // Operations on single elements, alone and in chains.
+#include <cmath>
+
 #include "check/cases/cases.h"
 
 namespace outboard::check {
