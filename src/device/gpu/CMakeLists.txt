@@ -8,6 +8,7 @@ set(kernel_sources
   kernels/half_rows.cu kernels/heads.cu kernels/matmul_mma.cu kernels/matmul_plain.cu
   kernels/matmul_staging.cu kernels/matvec.cu kernels/move.cu kernels/pack.cu kernels/rowwise.cu)
 set(host_sources
+  runtime/gpu_native_code.cpp
   kernels/attention.cpp kernels/matmul.cpp
   lowering/blas_products.cpp lowering/elementwise.cpp lowering/lowering.cpp lowering/products.cpp
   lowering/maps.cpp

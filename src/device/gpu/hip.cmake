@@ -73,6 +73,7 @@ endforeach()
 
 outboard_gpu_module(hip ${objects}
   kernels/matmul_without_hopper.cpp runtime/blas_hip.cpp runtime/vendor_hip.cpp)
+set_target_properties(outboard-hip PROPERTIES KERNEL_COMPILER "${hip_clang};${hip_flags}")
 target_compile_definitions(outboard-hip PRIVATE __HIP_PLATFORM_AMD__)
 set_source_files_properties(runtime/vendor_hip.cpp PROPERTIES
   COMPILE_DEFINITIONS "OUTBOARD_HIP_TARGETS=\"${target_names}\"")

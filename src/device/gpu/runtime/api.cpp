@@ -25,6 +25,23 @@ PinnedMemory make_pinned(size_t bytes) {
   return PinnedMemory(memory);
 }
 
+OwnedRecording record_graph(cudaStream_t stream, const std::function<void()>& launch) {
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed), "to record a graph");
+  cudaGraph_t captured = nullptr;
+  try {
+    launch();
+  } catch (...) {
+    cudaStreamEndCapture(stream, &captured);
+    const OwnedGraph discarded(captured);
+    throw;
+  }
+  check(cudaStreamEndCapture(stream, &captured), "to record a graph");
+  const OwnedGraph graph(captured);
+  cudaGraphExec_t recording = nullptr;
+  check(cudaGraphInstantiateWithFlags(&recording, graph.get(), 0), "to record a graph");
+  return OwnedRecording(recording);
+}
+
 bool is_reached(cudaEvent_t event) {
   const cudaError_t status = cudaEventQuery(event);
   if (status == cudaErrorNotReady) return false;

@@ -7,6 +7,7 @@
 #include <cuda_runtime_api.h>
 #endif
 
+#include <functional>
 #include <memory>
 #include <type_traits>
 
@@ -41,6 +42,8 @@ using PinnedMemory = Owned<void*, cudaFreeHost>;
 OwnedStream make_stream(int priority);
 OwnedEvent make_event(unsigned flags);
 PinnedMemory make_pinned(size_t bytes);
+/// What `launch` queues on the stream, as a graph. None of it runs.
+OwnedRecording record_graph(cudaStream_t stream, const std::function<void()>& launch);
 
 bool is_reached(cudaEvent_t event);
 /// Spins for as long as a token may take, since waking costs more than a kernel; then sleeps.

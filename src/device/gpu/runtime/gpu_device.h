@@ -6,6 +6,7 @@
 #include "device/device.h"
 #include "device/gpu/kernels/launch.h"
 #include "device/gpu/runtime/blas.h"
+#include "device/gpu/runtime/gpu_native_code.h"
 
 namespace outboard::gpu {
 
@@ -25,6 +26,7 @@ class GpuDevice final : public Device {
   Memory import_memory(const ForeignMemory& foreign) override;
   std::unique_ptr<Semaphore> import_semaphore(const ForeignSemaphore& foreign) override;
   void await_default_stream() noexcept override;
+  NativeCode* native_code() override { return &native_code_; }
   void hand_back() override { context_.destroy = true; }
   std::span<const Pattern> patterns() const override;
   uint64_t packed_bytes(const Layout& layout) const override;
@@ -52,6 +54,7 @@ class GpuDevice final : public Device {
   int index_;
   DeviceInfo info_;
   Capabilities capabilities_;
+  GpuNativeCode native_code_{*this, index_};
   // A pool hands out memory in small units, and frees it without stopping other clients' work.
   // Not every GPU has one.
   OwnedPool pool_;

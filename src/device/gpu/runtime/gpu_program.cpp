@@ -35,28 +35,11 @@ void GpuProgram::run(std::byte* work) {
     return;
   }
   launch();
-  if (std::exchange(has_run_, true)) record(stream);
+  if (std::exchange(has_run_, true)) recording_ = record_graph(stream, [this] { launch(); });
 }
 
 void GpuProgram::launch() {
   stream_.launch(launches_, work_, reinterpret_cast<uint64_t*>(start_times_.get()));
-}
-
-void GpuProgram::record(cudaStream_t stream) {
-  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed), "to record a graph");
-  cudaGraph_t captured = nullptr;
-  try {
-    launch();
-  } catch (...) {
-    cudaStreamEndCapture(stream, &captured);
-    const OwnedGraph discarded(captured);
-    throw;
-  }
-  check(cudaStreamEndCapture(stream, &captured), "to record a graph");
-  const OwnedGraph graph(captured);
-  cudaGraphExec_t recording = nullptr;
-  check(cudaGraphInstantiateWithFlags(&recording, graph.get(), 0), "to record a graph");
-  recording_.reset(recording);
 }
 
 void GpuProgram::log_profile() {

@@ -20,7 +20,6 @@ class GpuProgram final : public Program {
 
  private:
   void launch();
-  void record(cudaStream_t stream);
   void log_profile();
 
   GpuStream& stream_;
