@@ -1,0 +1,159 @@
+#include "models/layer_package/code_file.h"
+
+#include <elf.h>
+
+#include <algorithm>
+
+#include "formats/byte_reader.h"
+
+namespace outboard::layer_package {
+namespace {
+
+using formats::ByteReader;
+using formats::SharedBytes;
+
+constexpr std::string_view kBundleMagic = "__CLANG_OFFLOAD_BUNDLE__";
+constexpr uint64_t kMostBundleEntries = 256;
+constexpr size_t kMostSymbols = size_t{1} << 16;
+constexpr size_t kMostNameBytes = 4096;
+constexpr uint8_t kCudaKernelFlag = 0x10;  // In st_other.
+
+class ElfImage {
+ public:
+  ElfImage(const SharedBytes& bytes, DeviceKind vendor) : file_(bytes), vendor_(vendor) {
+    const bool cuda = vendor == DeviceKind::cuda;
+    require(bytes.text().starts_with(ELFMAG), "it is not a code object, as `{}` makes",
+            cuda ? "nvcc -cubin" : "hipcc --genco --no-offload-compress");
+    header_ = file_.number<Elf64_Ehdr>();
+    require(header_.e_ident[EI_CLASS] == ELFCLASS64 && header_.e_ident[EI_DATA] == ELFDATA2LSB &&
+                header_.e_machine == (cuda ? EM_CUDA : EM_AMDGPU),
+            "it is not code for {}'s GPUs", cuda ? "NVIDIA" : "AMD");
+    for (const auto& segment :
+         table<Elf64_Phdr>(header_.e_phoff, header_.e_phnum, header_.e_phentsize)) {
+      file_.bytes_at(segment.p_offset, segment.p_filesz);
+    }
+    sections_ = table<Elf64_Shdr>(header_.e_shoff, header_.e_shnum, header_.e_shentsize);
+    for (const Elf64_Shdr& each : sections_) contents(each);
+  }
+
+  CodeImage describe() const {
+    CodeImage image{vendor_ == DeviceKind::cuda ? cuda_target() : amd_target()};
+    auto found = std::ranges::find(sections_, SHT_SYMTAB, &Elf64_Shdr::sh_type);
+    if (found == sections_.end())
+      found = std::ranges::find(sections_, SHT_DYNSYM, &Elf64_Shdr::sh_type);
+    require(found != sections_.end(), "it has no table of symbols");
+    const uint64_t count = found->sh_size / sizeof(Elf64_Sym);
+    require(count <= kMostSymbols, "it has {} symbols, and may have {}", count, kMostSymbols);
+    const SharedBytes names = contents(section(found->sh_link));
+    for (const auto& symbol : table<Elf64_Sym>(found->sh_offset, count, found->sh_entsize)) {
+      if (symbol.st_shndx == SHN_UNDEF || symbol.st_shndx >= SHN_LORESERVE) continue;
+      require(symbol.st_name < names.size(), "a symbol's name lies outside the table of names");
+      const std::string_view name = names.text().substr(symbol.st_name, kMostNameBytes);
+      add(image, symbol, std::string(name.substr(0, name.find('\0'))));
+    }
+    return image;
+  }
+
+ private:
+  template <typename Entry>
+  std::vector<Entry> table(uint64_t offset, uint64_t count, uint64_t entry_bytes) const {
+    if (count == 0) return {};
+    require(entry_bytes == sizeof(Entry), "it is damaged: a table has entries of {} bytes",
+            entry_bytes);
+    const SharedBytes bytes = file_.bytes_at(offset, count * sizeof(Entry));
+    std::vector<Entry> entries(count);
+    std::memcpy(entries.data(), bytes.data(), bytes.size());
+    return entries;
+  }
+
+  const Elf64_Shdr& section(size_t index) const {
+    require(index < sections_.size(), "it is damaged: it has no section {}", index);
+    return sections_[index];
+  }
+
+  SharedBytes contents(const Elf64_Shdr& of) const {
+    return of.sh_type == SHT_NOBITS ? SharedBytes() : file_.bytes_at(of.sh_offset, of.sh_size);
+  }
+
+  void add(CodeImage& image, const Elf64_Sym& symbol, const std::string& name) const {
+    const int type = ELF64_ST_TYPE(symbol.st_info);
+    if (vendor_ == DeviceKind::cuda && type == STT_FUNC) {
+      if ((symbol.st_other & kCudaKernelFlag) != 0) image.kernels.insert(name);
+    } else if (vendor_ == DeviceKind::hip && name.ends_with(".kd")) {  // A kernel's descriptor.
+      image.kernels.insert(name.substr(0, name.rfind('.')));
+    } else if (type == STT_OBJECT) {
+      image.globals[name] = {symbol.st_size, first_value(symbol)};
+    }
+  }
+
+  uint32_t first_value(const Elf64_Sym& symbol) const {
+    const Elf64_Shdr& home = section(symbol.st_shndx);
+    if (home.sh_type == SHT_NOBITS) return 0;
+    uint32_t value = 0;
+    const SharedBytes bytes = ByteReader(contents(home), "a section")
+                                  .bytes_at(symbol.st_value - home.sh_addr,
+                                            std::min<uint64_t>(symbol.st_size, sizeof value));
+    std::ranges::copy(bytes, reinterpret_cast<std::byte*>(&value));
+    return value;
+  }
+
+  std::string cuda_target() const {
+    const int shift = header_.e_ident[EI_ABIVERSION] < 8 ? 0 : 8;
+    return fmt::format("sm_{}", (header_.e_flags >> shift) & 0xff);
+  }
+
+  // The metadata names it. The header has a number only, which would need a table of all cards.
+  std::string amd_target() const {
+    constexpr std::string_view kTriple = "amdgcn-amd-amdhsa--";
+    const auto notes = std::ranges::find(sections_, SHT_NOTE, &Elf64_Shdr::sh_type);
+    const std::string_view text = notes == sections_.end() ? "" : contents(*notes).text();
+    const size_t start = text.find(kTriple);
+    require(start != text.npos, "it names no target: code objects before version 4 are not read");
+    const std::string_view rest = text.substr(start + kTriple.size(), 32);
+    return std::string(
+        rest.substr(0, rest.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-")));
+  }
+
+  ByteReader file_;
+  DeviceKind vendor_;
+  Elf64_Ehdr header_{};
+  std::vector<Elf64_Shdr> sections_;
+};
+
+std::vector<CodeImage> parse_bundle(const SharedBytes& bytes) {
+  ByteReader reader(bytes);
+  reader.text(kBundleMagic.size());
+  const auto entries = reader.number<uint64_t>();
+  require(entries <= kMostBundleEntries, "it is damaged: it claims {} parts", entries);
+  std::vector<CodeImage> images;
+  for (uint64_t entry = 0; entry < entries; ++entry) {
+    const auto offset = reader.number<uint64_t>();
+    const SharedBytes part = reader.bytes_at(offset, reader.number<uint64_t>());
+    if (!reader.counted_text<uint64_t>().starts_with("host"))
+      images.push_back(ElfImage(part, DeviceKind::hip).describe());
+  }
+  require(!images.empty(), "it is a bundle with no code for a GPU");
+  return images;
+}
+
+}  // namespace
+
+std::vector<CodeImage> parse_code_file(const SharedBytes& bytes, DeviceKind vendor) {
+  if (vendor == DeviceKind::hip && bytes.text().starts_with(kBundleMagic))
+    return parse_bundle(bytes);
+  return {ElfImage(bytes, vendor).describe()};
+}
+
+bool runs_on(std::string_view target, std::string_view card) {
+  if (target.starts_with("sm_")) {  // The same generation, and no older within it.
+    return target.size() == card.size() && card.starts_with(target.substr(0, target.size() - 1)) &&
+           target.back() <= card.back();
+  }
+  constexpr std::string_view kGeneric = "-generic";  // gfx10-3-generic is for every gfx103x.
+  if (!target.ends_with(kGeneric)) return target == card;
+  std::string family(target.substr(0, target.size() - kGeneric.size()));
+  std::erase(family, '-');
+  return card.starts_with(family);
+}
+
+}  // namespace outboard::layer_package
