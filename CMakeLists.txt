@@ -23,6 +23,8 @@ foreach(layer base tensor graph plan device runtime check wire client server for
   endif()
 endforeach()
 
+add_subdirectory(examples)
+
 if(OUTBOARD_FUZZ)
   add_subdirectory(tests/fuzz)
 elseif(OUTBOARD_TESTS)

@@ -11,7 +11,7 @@ foreach(target fuzz_graph fuzz_messages fuzz_model_files)
 endforeach()
 target_link_libraries(fuzz_graph PRIVATE outboard_wire)
 target_link_libraries(fuzz_messages PRIVATE outboard_wire)
-target_link_libraries(fuzz_model_files PRIVATE outboard_rwkv_files)
+target_link_libraries(fuzz_model_files PRIVATE outboard_layer_package_files outboard_rwkv_files)
 
 if(NOT OUTBOARD_FUZZ)
   add_executable(fuzz_seeds fuzz_seeds.cpp)

@@ -1,7 +1,9 @@
-// Any bytes, as a model, an index of shards or a vocabulary, give an Error or something sound.
+// Any bytes, as a model, an index of shards, a vocabulary or a file of a layer package, give an
+// Error or something sound.
 #include <cstdlib>
 
 #include "formats/readers.h"
+#include "models/layer_package/package.h"
 #include "models/rwkv/checkpoint.h"
 
 namespace outboard::fuzz {
@@ -34,8 +36,26 @@ void read_as_vocabulary(const formats::SharedBytes& input) {
   use_tokenizer(rwkv::Tokenizer::parse(input.text()));
 }
 
+void read_as_network(const formats::SharedBytes& input) {
+  for (const layer_package::Layer& layer : layer_package::parse_network(input).layers) {
+    if (layer.weights.end() > input.end() || layer.name.find('/') != layer.name.npos) std::abort();
+  }
+}
+
+void read_as_manifest(const formats::SharedBytes& input) {
+  layer_package::parse_manifest(input.text());
+}
+
+template <DeviceKind kVendor>
+void read_as_code(const formats::SharedBytes& input) {
+  for (const layer_package::CodeImage& image : layer_package::parse_code_file(input, kVendor))
+    layer_package::read_launch_settings(image, "n", 2);
+}
+
 void read_in_every_way(const formats::SharedBytes& input) {
-  for (const auto read : {read_as_model, read_as_index, read_as_vocabulary}) {
+  for (const auto read :
+       {read_as_model, read_as_index, read_as_vocabulary, read_as_network, read_as_manifest,
+        read_as_code<DeviceKind::cuda>, read_as_code<DeviceKind::hip>}) {
     try {
       read(input);
     } catch (const Error&) {

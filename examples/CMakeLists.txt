@@ -1,0 +1,1 @@
+add_subdirectory(layer_package EXCLUDE_FROM_ALL)
