@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "client/open_workspace.h"
+#include "formats/writers.h"
 #include "models/swin/made_models.h"
 #include "support/expect.h"
 
@@ -215,13 +216,27 @@ TEST_F(SwinCheckpoint, RefusesWeightsThatCannotBeComputedWith) {
   EXPECT_TRUE(refuses("damaged: norm.bias holds NaN"));
 }
 
-TEST_F(SwinCheckpoint, PassesOverWhatTrainingLeaves) {
+TEST_F(SwinCheckpoint, LoadsAPthFileAsTrainingLeavesIt) {
   const std::vector<uint8_t> pixels = random_bytes(192);
   const auto expected = upscaled(Model(*workspace, made.file, Precision::f32), {8, 8}, pixels);
   made.file.tensors[block + "attn_mask"] = stored({1}, std::array{-100.0F});
   made.file.tensors[block + "attn.relative_position_index"] = stored({1}, std::array{0.0F});
-  formats::TensorFile wrapped;
-  for (const auto& [name, tensor] : made.file.tensors) wrapped.tensors["module." + name] = tensor;
+  std::string members;
+  formats::Storages storages;
+  for (const auto& [name, tensor] : made.file.tensors) {
+    formats::Extents strides(tensor.shape.size(), 1);
+    for (size_t axis = strides.size() - 1; axis > 0; --axis)
+      strides[axis - 1] = strides[axis] * tensor.shape[axis];
+    const std::string key = std::to_string(storages.size());
+    members += formats::pickled_text("module." + name) +
+               formats::pickled_view("FloatStorage", key, 0, tensor.shape, strides);
+    storages[key] = tensor.bytes.text();
+  }
+  const std::string object = formats::pickled_dictionary(
+      formats::pickled_text("params") + formats::pickled_dictionary("") +
+      formats::pickled_text("params_ema") + formats::pickled_dictionary(members));
+  const formats::TensorFile wrapped =
+      formats::parse_tensor_file(formats::shared(formats::pytorch_archive(object, storages)));
   EXPECT_EQ(upscaled(Model(*workspace, wrapped, Precision::f32), {8, 8}, pixels), expected);
 }
 

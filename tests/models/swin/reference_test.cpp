@@ -186,12 +186,13 @@ TEST_F(SlowSwinSharedData, NgswinReachesThePublishedScoresOnTheFastPath) {
   EXPECT_NEAR(set5_psnr(3, Precision::fast), 34.52, 0.05);
 }
 
-TEST_F(SlowSwinSharedData, TheSmallestTilesAreWithinTwoLevelsOnAllOfSet5) {
+TEST_F(SlowSwinSharedData, TilesAreWithinTwoLevelsOnAllOfSet5) {
   for (const int scale : {2, 3}) {
     const Model model = ngswin(scale, Precision::fast);
     for (const char* name : kSet5) {
       const pictures::Picture picture = reduced(name, scale);
-      const int levels = largest_difference(enlarged(model, picture, {.tile = 96}).bytes,
+      const int64_t tile = picture.width > 160 ? 160 : 96;  // Few tiles, as each takes a second.
+      const int levels = largest_difference(enlarged(model, picture, {.tile = tile}).bytes,
                                             enlarged(model, picture).bytes);
       fmt::print("{} x{}: tiled and whole differ by {}\n", name, scale, levels);
       EXPECT_LE(levels, 2) << name;

@@ -135,7 +135,7 @@ TEST_P(Upscaling, TilesLeaveNoSeamsAndStayUnderTheirMemoryLimit) {
   const uint64_t free_before = workspace->memory().free_bytes;
   Upscaler upscaler(model, {.memory_bytes = kLimit});
   upscaler.upscale(job);
-  if (workspace->device().kind == DeviceKind::cpu && GetParam()) {
+  if (GetParam()) {  // What is free on a local device also depends on other programs.
     EXPECT_LE(free_before - workspace->memory().free_bytes, kLimit);
   }
   ASSERT_GT(upscaler.tiles(kSize), 2);
