@@ -6,6 +6,8 @@
 #include <variant>
 #include <vector>
 
+#include "base/error.h"
+
 namespace outboard::cli {
 
 inline constexpr int kExitFailure = 1;
@@ -40,6 +42,16 @@ class Command {
   virtual int run() = 0;
 };
 
+/// Runs a command's work once its options have passed. A bad file is then no wrong call.
+template <typename Work>
+int run_checked(const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    fail(ErrorCode::unsupported, "{}", error.what());
+  }
+}
+
 std::unique_ptr<Command> serve_command();
 std::unique_ptr<Command> run_command();
 std::unique_ptr<Command> pair_command();
@@ -51,6 +63,7 @@ std::unique_ptr<Command> devices_command();
 std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> bench_swap_command();
 std::unique_ptr<Command> generate_command();
+std::unique_ptr<Command> upscale_command();
 std::unique_ptr<Command> matmul_server_command();
 
 }  // namespace outboard::cli

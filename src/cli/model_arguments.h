@@ -36,14 +36,4 @@ class ModelArguments {
   std::string window_ = std::to_string(kDefaults.window);
 };
 
-/// Runs a command's work once its options have passed. A bad file is then no wrong call.
-template <typename Work>
-int run_checked(const Work& work) {
-  try {
-    return work();
-  } catch (const Error& error) {
-    fail(ErrorCode::unsupported, "{}", error.what());
-  }
-}
-
 }  // namespace outboard::cli

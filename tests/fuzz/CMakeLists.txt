@@ -11,10 +11,12 @@ foreach(target fuzz_graph fuzz_messages fuzz_model_files)
 endforeach()
 target_link_libraries(fuzz_graph PRIVATE outboard_wire)
 target_link_libraries(fuzz_messages PRIVATE outboard_wire)
-target_link_libraries(fuzz_model_files PRIVATE outboard_layer_package_files outboard_rwkv_files)
+target_link_libraries(fuzz_model_files
+  PRIVATE outboard_layer_package_files outboard_pictures outboard_rwkv_files)
 
 if(NOT OUTBOARD_FUZZ)
   add_executable(fuzz_seeds fuzz_seeds.cpp)
   target_compile_options(fuzz_seeds PRIVATE -O0)
-  target_link_libraries(fuzz_seeds PRIVATE outboard_sample_files outboard_test_support outboard_wire)
+  target_link_libraries(fuzz_seeds
+    PRIVATE outboard_pictures outboard_sample_files outboard_test_support outboard_wire)
 endif()

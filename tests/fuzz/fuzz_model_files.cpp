@@ -1,7 +1,9 @@
-// Any bytes, as a model, an index of shards, a vocabulary or a file of a layer package, give an
-// Error or something sound.
+// Any bytes, as a model, an index of shards, a vocabulary, a picture or a file of a layer package,
+// give an Error or something sound.
 #include <cstdlib>
 
+#include "formats/pictures/alpha.h"
+#include "formats/pictures/files.h"
 #include "formats/readers.h"
 #include "models/layer_package/package.h"
 #include "models/rwkv/checkpoint.h"
@@ -52,10 +54,19 @@ void read_as_code(const formats::SharedBytes& input) {
     layer_package::read_launch_settings(image, "n", 2);
 }
 
+void read_as_picture(const formats::SharedBytes& input) {
+  constexpr int64_t kMostPixels = 1 << 14;
+  pictures::Notes notes;
+  const pictures::Picture picture = pictures::decode(input.text(), notes, kMostPixels);
+  if (std::ssize(picture.bytes) != picture.height * picture.row_bytes()) std::abort();
+  const auto format = static_cast<pictures::Format>(input.size() % 3);
+  pictures::encode(with_channels_of(picture, visible_colours(picture)), format, notes);
+}
+
 void read_in_every_way(const formats::SharedBytes& input) {
   for (const auto read :
-       {read_as_model, read_as_index, read_as_vocabulary, read_as_network, read_as_manifest,
-        read_as_code<DeviceKind::cuda>, read_as_code<DeviceKind::hip>}) {
+       {read_as_model, read_as_index, read_as_vocabulary, read_as_picture, read_as_network,
+        read_as_manifest, read_as_code<DeviceKind::cuda>, read_as_code<DeviceKind::hip>}) {
     try {
       read(input);
     } catch (const Error&) {

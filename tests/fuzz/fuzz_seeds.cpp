@@ -66,6 +66,7 @@ void write_seeds(const std::filesystem::path& folder) {
 
   Corpus files(folder / "model_files");
   for (const std::string& file : model_file_seeds()) files.add({std::as_bytes(std::span(file))});
+  for (const std::string& file : picture_seeds()) files.add({std::as_bytes(std::span(file))});
 }
 
 }  // namespace

@@ -1,11 +1,35 @@
 #pragma once
 
+#include <numeric>
 #include <string>
 #include <vector>
 
+#include "formats/pictures/files.h"
+#include "formats/pictures/profiles.h"
 #include "formats/rwkv_samples.h"
 
 namespace outboard::fuzz {
+
+inline std::vector<std::string> picture_seeds() {
+  using pictures::Format;
+  std::vector<std::string> seeds;
+  for (int channels = 1; channels <= 4; ++channels) {
+    pictures::Picture picture = pictures::Picture::blank(5, 3, channels, channels == 2 ? 16 : 8);
+    std::iota(picture.bytes.begin(), picture.bytes.end(), 0);
+    if (channels % 2 == 1) picture.profile = pictures::profile_of({.gamma = 1.8}, channels == 1);
+    pictures::Notes notes;
+    for (const Format format : {Format::png, Format::jpeg, Format::webp}) {
+      seeds.push_back(encode(picture, format, notes));
+    }
+  }
+  // The first JPEG again, with EXIF data that says to turn it.
+  const std::string turned(
+      "\xff\xe1\0\x1e"
+      "Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0",
+      32);
+  seeds.push_back(std::string(seeds[1]).insert(2, turned));
+  return seeds;
+}
 
 inline std::vector<std::string> model_file_seeds() {
   constexpr int64_t kWidth = 4;
