@@ -1,1 +1,1 @@
-outboard_layer(tensor SOURCES convert.cpp layout.cpp type.cpp USES outboard_base)
+outboard_layer(tensor SOURCES convert.cpp layout.cpp quantise.cpp type.cpp USES outboard_base)

@@ -9,6 +9,7 @@
 #include "check/random.h"
 #include "tensor/convert.h"
 #include "tensor/float16.h"
+#include "tensor/quantise.h"
 
 namespace outboard::check {
 namespace {
@@ -161,6 +162,38 @@ TEST_F(Ggml, EncodesToTheSameBlocksExceptAtTies) {
       ASSERT_LE(error(decoded(ours)), 1.05 * error(decoded(theirs))) << info.name << " " << block;
     }
     EXPECT_LE(differing, blocks / 500) << info.name;
+  }
+}
+
+// Each row counts by its error relative to its own size.
+TEST_F(Ggml, SearchedFormatsLoseNoMoreThanItsOwn) {
+  Floats values = samples();
+  Random random(3);
+  for (size_t i = values.size() / 2; i < values.size(); ++i)  // Bell-shaped, as weights are.
+    values[i] = (random.uniform(-1, 1) + random.uniform(-1, 1) + random.uniform(-1, 1)) / 50;
+  for (const Type type : {Type::q2_k, Type::q3_k, Type::q4_k, Type::q5_k, Type::q6_k}) {
+    const TypeInfo& info = type_info(type);
+    const auto loss = [&](const Bytes& blocks) {
+      Floats decoded(values.size());
+      decode_row(type, blocks.data(), decoded);
+      double total = 0;
+      for (size_t first = 0; first < values.size(); first += kRow) {
+        double error = 0;
+        double energy = 1e-30;
+        for (size_t i = first; i < first + kRow; ++i) {
+          error += std::pow(decoded[i] - values[i], 2);
+          energy += std::pow(values[i], 2);
+        }
+        total += error / energy;
+      }
+      return std::sqrt(total / kRows);
+    };
+    Bytes ours = room_for(info);
+    quantise_row(type, values, ours.data());
+    const double our_loss = loss(ours);
+    const double their_loss = loss(their_encoding(info, values));
+    RecordProperty(std::string(info.name), std::to_string(our_loss / their_loss));
+    EXPECT_LE(our_loss, their_loss) << info.name;
   }
 }
 
