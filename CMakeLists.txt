@@ -5,6 +5,7 @@ option(OUTBOARD_TESTS "Build the tests and benchmarks" OFF)
 option(OUTBOARD_WERROR "Treat compiler warnings as errors" OFF)
 set(OUTBOARD_CUDA AUTO CACHE STRING "Build the CUDA module: ON, OFF or AUTO (if nvcc is found)")
 set(OUTBOARD_HIP AUTO CACHE STRING "Build the HIP module: ON, OFF or AUTO (if ROCm is found)")
+set(OUTBOARD_PYTHON AUTO CACHE STRING "Build the Python package: ON, OFF or AUTO (if nanobind is found)")
 option(OUTBOARD_GPU_EMULATE_AMD "For tests: make the CUDA module take the HIP module's paths" OFF)
 option(OUTBOARD_FUZZ "Build the libFuzzer targets, in place of the tests; needs Clang" OFF)
 set(OUTBOARD_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
@@ -24,6 +25,11 @@ foreach(layer base tensor graph plan device runtime check wire client server for
 endforeach()
 
 add_subdirectory(examples)
+
+# An interpreter cannot load a module that needs a sanitizer's runtime.
+if(OUTBOARD_PYTHON AND NOT OUTBOARD_SANITIZE)
+  add_subdirectory(python)
+endif()
 
 if(OUTBOARD_FUZZ)
   add_subdirectory(tests/fuzz)

@@ -72,10 +72,11 @@ fuzz:
 	  -artifact_prefix=build-fuzz/$$target- build-fuzz/corpus/$$target || exit; done
 
 test-gpu: test
-	$(PYTHON) scripts/check_skips.py --allow 'shared_?data' $(REPORTS)
+	$(PYTHON) scripts/check_skips.py --allow 'shared_?data|torch' $(REPORTS)
 	for portable in 0 1 64; do OUTBOARD_GPU_PORTABLE=$$portable OUTBOARD_TEST_DEVICE=gpu \
 	  compute-sanitizer --error-exitcode 1 build/bin/device_test --gtest_filter='gpu.*' || exit; done
-	OUTBOARD_TEST_DEVICE=gpu $(PYTHON) -m pytest tests/end_to_end
+	$(PYTHON) -m pip install --quiet torch
+	OUTBOARD_TEST_DEVICE=gpu $(PYTHON) -m pytest tests/end_to_end tests/api
 	$(PYTHON) bench/check_real.py $(ASSETS)/llama/lib --drive build/bin/llama_drive \
 	  --chat $(ASSETS)/models/chat-*.gguf --embed $(ASSETS)/models/embed-f16.gguf
 

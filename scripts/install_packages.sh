@@ -8,8 +8,8 @@ declare -A packages=(
   [build]="g++ cmake ninja-build libfmt-dev libspdlog-dev libasio-dev libflatbuffers-dev
            flatbuffers-compiler libcli11-dev nlohmann-json3-dev libhwy-dev libssl-dev
            libcurl4-openssl-dev libzip-dev libpng-dev libjpeg-dev libwebp-dev liblcms2-dev"
-  [python]="python3 python3-venv ca-certificates"
-  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev iproute2 flite"
+  [python]="python3 python3-dev python3-venv ca-certificates"
+  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev iproute2 flite rustc"
   [browser]="chromium"
   [lint]="clang-format-19 git"
   [tidy]="clang-tidy-19"

@@ -1,9 +1,12 @@
 # liboutboard, the C API.
 add_library(outboard_library SHARED
-  barrier.cpp handles.cpp
+  array.cpp barrier.cpp device.cpp generator.cpp handles.cpp upscaler.cpp
+  arrays/array.cpp arrays/define.cpp arrays/elementwise.cpp arrays/evaluate.cpp
+  arrays/plan_cache.cpp arrays/pool.cpp arrays/products.cpp arrays/queue.cpp arrays/rows.cpp
+  arrays/store.cpp arrays/transfer.cpp
 )
 target_include_directories(outboard_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(outboard_library PRIVATE outboard_client)
+target_link_libraries(outboard_library PRIVATE outboard_client outboard_rwkv outboard_swin)
 
 # It shows only the C functions, and stays loaded because its threads outlive a dlclose.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

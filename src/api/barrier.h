@@ -65,6 +65,12 @@ Struct read_struct(const Struct* given, const char* name) {
   return known;
 }
 
+/// Like `read_struct`, and null gives the defaults.
+template <typename Struct>
+Struct read_options(const Struct* given) {
+  return given != nullptr ? read_struct(given, "options") : Struct{};
+}
+
 /// Fills the fields that both sides know, and sets `size` to how far those reach.
 template <typename Struct>
 void write_struct(Struct* given, Struct known, const char* name) {

@@ -4,7 +4,6 @@
 
 #include "client/credentials.h"
 #include "client/open_workspace.h"
-#include "device/local_devices.h"
 
 namespace outboard::cli {
 
@@ -37,12 +36,7 @@ Usage ServerArguments::added_to(Usage usage) {
 
 wire::Address ServerArguments::apply() const {
   link_.apply();
-  if (!server_.empty()) return wire::Address::parse(server_);
-  const char* list = std::getenv("OUTBOARD_DEVICE");
-  std::vector<std::string> servers = split_device_list(list != nullptr ? list : "");
-  std::erase_if(servers, is_local_device_name);
-  require(servers.size() <= 1, "OUTBOARD_DEVICE has {} servers: name one", servers.size());
-  return wire::Address::parse(servers.empty() ? "127.0.0.1" : servers.front());
+  return server_.empty() ? default_server() : wire::Address::parse(server_);
 }
 
 }  // namespace outboard::cli

@@ -1,6 +1,7 @@
 #include "client/open_workspace.h"
 
 #include <charconv>
+#include <cstdlib>
 #include <map>
 #include <mutex>
 
@@ -71,6 +72,14 @@ std::vector<std::string> split_device_list(std::string_view list) {
     start = end + 1;
   }
   return names;
+}
+
+wire::Address default_server() {
+  const char* list = std::getenv("OUTBOARD_DEVICE");
+  std::vector<std::string> servers = split_device_list(list != nullptr ? list : "");
+  std::erase_if(servers, is_local_device_name);
+  require(servers.size() <= 1, "OUTBOARD_DEVICE has {} servers: name one", servers.size());
+  return wire::Address::parse(servers.empty() ? "127.0.0.1" : servers.front());
 }
 
 LogitPrecision parse_logit_precision(std::string_view text) {

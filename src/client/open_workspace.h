@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/workspace.h"
+#include "wire/address.h"
 
 namespace outboard {
 
@@ -17,6 +18,9 @@ std::unique_ptr<Workspace> open_workspace(std::string_view device,
 
 /// "gpu:0, box:9000" gives both names. An empty list means `auto`; an empty name in one throws.
 std::vector<std::string> split_device_list(std::string_view list);
+
+/// The one server in OUTBOARD_DEVICE, or else this machine's.
+wire::Address default_server();
 
 /// `exact`, `f16` or `top:K`. Throws invalid_argument for anything else.
 LogitPrecision parse_logit_precision(std::string_view text);
