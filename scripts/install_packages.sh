@@ -9,7 +9,8 @@ declare -A packages=(
            flatbuffers-compiler libcli11-dev nlohmann-json3-dev libhwy-dev libssl-dev
            libcurl4-openssl-dev libzip-dev libpng-dev libjpeg-dev libwebp-dev liblcms2-dev"
   [python]="python3 python3-dev python3-venv ca-certificates"
-  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev iproute2 flite rustc"
+  [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev iproute2 flite rustc
+          libvulkan-dev"
   [browser]="chromium"
   [lint]="clang-format-19 git"
   [tidy]="clang-tidy-19"

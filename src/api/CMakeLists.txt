@@ -8,6 +8,8 @@ add_library(outboard_library SHARED
 target_include_directories(outboard_library PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_link_libraries(outboard_library PRIVATE outboard_client outboard_rwkv outboard_swin)
 
+add_subdirectory(frames)
+
 # It shows only the C functions, and stays loaded because its threads outlive a dlclose.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(outboard_library PRIVATE

@@ -32,6 +32,16 @@ class Remote : public Loopback {
   PlanId plan = workspace.prepare(doubling_graph(buffer));
 };
 
+TEST_F(Remote, MemoryStatisticsCrossTheWire) {
+  const uint64_t before = workspace.memory().used_bytes;
+  workspace.free(workspace.allocate(1 << 20));
+  const MemoryReport report = workspace.memory();
+  EXPECT_GE(before, 64 << 20);
+  EXPECT_EQ(report.used_bytes, before);
+  EXPECT_EQ(report.peak_bytes, before + (1 << 20));
+  EXPECT_GE(report.pooled_bytes, 64 << 20);
+}
+
 TEST_F(Remote, KernelCasesGiveTheSameBytesAsLocally) {
   LocalWorkspace local(engine);
   const check::Cases cases = check::all_cases();

@@ -1,3 +1,4 @@
+add_subdirectory(frames)
 add_subdirectory(layer_package)
 
 outboard_test(models

@@ -26,7 +26,7 @@ class FramePipeline {
   // The first three are called in this order, `load` and `bind` once and with the same workspace.
   // It outlives the pipeline, and has finished its work when that is destroyed.
 
-  /// Whatever `shape` needs that cannot be had without a workspace.
+  /// What can be done, or refused, before there is an input and an output.
   virtual void load(Workspace& /*workspace*/) {}
   /// The same on every device. Sizes are checked against it before anything is imported.
   virtual FrameShape shape() const = 0;

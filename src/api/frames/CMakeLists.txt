@@ -1,0 +1,2 @@
+target_sources(outboard_library PRIVATE arguments.cpp frames.cpp)
+target_link_libraries(outboard_library PRIVATE outboard_frames outboard_layer_package outboard_swin)
