@@ -18,7 +18,7 @@ class ImportedMemory {
       fail(ErrorCode::invalid_argument,
            "cannot import descriptor {} ({}): it must be an opaque one that Vulkan exported on {}, "
            "of an allocation of {} bytes that is {}dedicated",
-           foreign.descriptor, cudaGetErrorString(status), gpu.summary(), foreign.allocation_bytes,
+           foreign.descriptor, cudaGetErrorString(status), gpu.name, foreign.allocation_bytes,
            foreign.dedicated ? "" : "not ");
     };
     cudaExternalMemoryHandleDesc handle{};
@@ -80,7 +80,7 @@ GpuSemaphore::GpuSemaphore(const ForeignSemaphore& foreign, const DeviceInfo& gp
     fail(ErrorCode::invalid_argument,
          "cannot import descriptor {} ({}): it must be an opaque one that Vulkan exported on {}, "
          "of a {} semaphore",
-         foreign.descriptor, cudaGetErrorString(status), gpu.summary(),
+         foreign.descriptor, cudaGetErrorString(status), gpu.name,
          foreign.timeline ? "timeline" : "binary");
   }
   descriptor_.note_import();
