@@ -8,7 +8,7 @@ namespace {
 outboard_frame_memory memory_of(const Buffer& buffer) {
   return {.size = sizeof(outboard_frame_memory),
           .descriptor = buffer.descriptor,
-          .flags = buffer.dedicated ? OUTBOARD_MEMORY_DEDICATED : 0U,
+          .flags = buffer.dedicated ? uint32_t{OUTBOARD_MEMORY_DEDICATED} : 0U,
           .bytes = buffer.allocation_bytes};
 }
 
@@ -32,7 +32,7 @@ SharedFrame::SharedFrame(Gpu& gpu, const outboard_frame_work& work, const Sharin
   outboard_frame_semaphore output_ready{};
   if (sync_ != Sync::host) {
     const bool timeline = sync_ == Sync::timeline;
-    const uint32_t flags = timeline ? OUTBOARD_SEMAPHORE_TIMELINE : 0U;
+    const uint32_t flags = timeline ? uint32_t{OUTBOARD_SEMAPHORE_TIMELINE} : 0U;
     input_ready_ = gpu.exported_semaphore(timeline);
     output_ready_ = gpu.exported_semaphore(timeline);
     input_ready = {sizeof input_ready, input_ready_.descriptor, flags};

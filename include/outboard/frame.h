@@ -44,7 +44,7 @@ typedef struct outboard_frame_work {
   uint64_t output_pitch;
   uint64_t flags;
 } outboard_frame_work;
-#define OUTBOARD_FRAME_F32 1U /* Multiply in f32, which is slower, instead of f16. */
+enum { OUTBOARD_FRAME_F32 = 1 }; /* Multiply in f32, which is slower, instead of f16. */
 
 /* Widths and heights are in pixels for an upscaler, and in tokens for a package. */
 typedef struct outboard_frame_shape {
@@ -70,14 +70,14 @@ typedef struct outboard_frame_memory {
   uint64_t bytes;  /* Of the whole allocation: for Vulkan, exactly its allocationSize. */
   uint64_t offset; /* Where the input or output starts in it: a multiple of 16. */
 } outboard_frame_memory;
-#define OUTBOARD_MEMORY_DEDICATED 1U /* It was made with VkMemoryDedicatedAllocateInfo. */
+enum { OUTBOARD_MEMORY_DEDICATED = 1 }; /* It was made with VkMemoryDedicatedAllocateInfo. */
 
 typedef struct outboard_frame_semaphore {
   size_t size;
   int32_t descriptor; /* From vkGetSemaphoreFdKHR, of type OPAQUE_FD. It stays the caller's. */
   uint32_t flags;
 } outboard_frame_semaphore;
-#define OUTBOARD_SEMAPHORE_TIMELINE 1U /* Otherwise it is binary. */
+enum { OUTBOARD_SEMAPHORE_TIMELINE = 1 }; /* Otherwise it is binary. */
 
 /* Where a frame runs, and what it shares with the caller. Any pointer may be null. */
 typedef struct outboard_frame_options {
