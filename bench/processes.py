@@ -83,6 +83,15 @@ class Process:
             time.sleep(0.02)
         raise MeasurementError(f"{self._name} did not start to listen")
 
+    def finish(self) -> None:
+        """Waits for the program to end by itself, and to succeed."""
+        try:
+            status = self._child.wait(self._timeout_s)
+        except subprocess.TimeoutExpired:
+            raise MeasurementError(f"{self._name} took over {self._timeout_s} s") from None
+        if status != 0:
+            raise MeasurementError(f"{self._name} ended with status {status}")
+
     def stop(self) -> None:
         self._child.terminate()
         try:

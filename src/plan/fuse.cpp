@@ -174,7 +174,8 @@ class Fuser {
     for (const Trace::Member& member : members) {
       const Node& node = graph_.nodes[member.index];
       const bool last = &member == &members.back();
-      const bool stored = last || !stays_inside(graph_.output(node), members, inside);
+      const bool stored =
+          last || member.must_store || !stays_inside(graph_.output(node), members, inside);
       if (stored && !last && !member.may_store) return false;
       for (uint32_t index = first_; index < member.index; ++index) {
         if (!done_[index] && !inside[index - first_] && conflict(graph_.nodes[index], node))
@@ -184,11 +185,19 @@ class Fuser {
       for (int input = 0; input < kMaxInputs; ++input) {
         const bool outer =
             node.inputs[input] != kNoValue && (member.inner_inputs >> input & 1) == 0;
-        if (outer && count_writers(members, graph_.input(node, input)) > 0) return false;
+        const int harmless = input == 0 && is_replaced(members, node) ? 1 : 0;
+        if (outer && count_writers(members, graph_.input(node, input)) > harmless) return false;
       }
       branch.push_back({member.index, kNotChained, member.role, stored});
     }
     return true;
+  }
+
+  bool is_replaced(Members members, const Node& reader) const {
+    return std::ranges::any_of(members, [&](const Trace::Member& member) {
+      return member.replaced_reader == &reader &&
+             same_view(graph_.output(graph_.nodes[member.index]), graph_.input(reader, 0));
+    });
   }
 
   // A temporary counts as a whole, since it is stored as a whole or not at all.

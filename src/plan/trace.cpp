@@ -21,7 +21,8 @@ bool same_view(const Value& first, const Value& second) {
 
 bool Trace::reads(const Node& node, int input, const Link& link) const {
   if (!link.view) return true;
-  if (node.inputs[input] == kNoValue || !same_view(graph_.input(node, input), *link.view))
+  const auto matches = link.shaped ? same_view : same_elements;
+  if (node.inputs[input] == kNoValue || !matches(graph_.input(node, input), *link.view))
     return false;
   // A later member may have written over it.
   return link.node == nullptr || std::ranges::none_of(members_, [&](const Member& member) {
@@ -37,7 +38,8 @@ const Node* Trace::find(Op op, std::initializer_list<Link> links, const Test& te
     const Node& node = graph_.nodes[index];
     if (node.op != op || done_[index]) continue;
     const Layout& result = graph_.output(node).layout;
-    bool fits = (result.type == Type::f32 || result.type == Type::i32) && result.is_dense();
+    bool fits = (result.type == Type::f32 || result.type == Type::i32) &&
+                (op == Op::copy || result.is_dense());
     for (int input = 0; const Link& link : links) fits = fits && reads(node, input++, link);
     if (fits && (!test || test(node))) return &node;
   }

@@ -1,6 +1,7 @@
 #include "models/random_model.h"
 
 #include <cmath>
+#include <cstdlib>
 #include <random>
 
 namespace outboard::rwkv {
@@ -48,6 +49,11 @@ class Maker {
 };
 
 }  // namespace
+
+std::string test_device() {
+  const char* name = std::getenv("OUTBOARD_TEST_DEVICE");
+  return name != nullptr ? name : "cpu";
+}
 
 Checkpoint random_checkpoint(uint32_t seed) {
   Maker make(seed);

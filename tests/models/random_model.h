@@ -1,4 +1,4 @@
-// A small RWKV-X with random weights, on the CPU.
+// A small RWKV-X with random weights.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -15,6 +15,9 @@ inline constexpr int64_t kTestVocabulary = 48;
 /// after.
 inline constexpr AttentionSettings kTightSettings{4, 2, 30, 20, 5};
 
+/// OUTBOARD_TEST_DEVICE, or else the CPU.
+std::string test_device();
+
 Checkpoint random_checkpoint(uint32_t seed = 1);
 Tokens random_tokens(size_t count, uint32_t seed = 1);
 
@@ -24,7 +27,7 @@ float largest_difference(std::span<const float> first, std::span<const float> se
 
 class RandomModel : public testing::Test {
  protected:
-  std::unique_ptr<Workspace> workspace = open_workspace("cpu");
+  std::unique_ptr<Workspace> workspace = open_workspace(test_device());
   Model model{*workspace, random_checkpoint(), Type::f32};
 };
 

@@ -28,7 +28,18 @@ void trace_diamond(Trace& trace) {
   if (bound && trace.take(4, Op::divide, {y, bound})) trace.may_end();
 }
 
+// The running sum of a state, which must be stored, and then its copy into that state.
+void trace_update(Trace& trace) {
+  const Link sums = trace.take(0, Op::running_sum, {});
+  if (!sums) return;
+  trace.must_store();
+  if (!trace.take(1, Op::copy, {sums.in_any_shape()})) return;
+  trace.may_replace(*sums.node);
+  trace.may_end();
+}
+
 const std::vector<Pattern> kPatterns = {
+    {.id = 3, .trace = trace_update},
     {.id = 2, .trace = trace_diamond},
     {0, {}, {{is<Op::add, Op::scale, Op::rms_norm>, true, 3}}},
     {1,
@@ -185,6 +196,19 @@ TEST_F(Traced, EndsBeforeAHazard) {
   begin(fresh());
   apply(Op::divide, {y, apply_into(y, Op::clamp, {y})});
   EXPECT_EQ(steps(), "0 1 2; 3; 4") << "its input has been overwritten";
+}
+
+TEST_F(Traced, ReplacesOnlyTheVeryViewThatItRead) {
+  const auto update = [&](ValueId to) {
+    apply_into(to, Op::copy, {reshape(apply(Op::running_sum, {at(0)}), {2, 8, 1, 1})});
+  };
+  update(at(0));
+  EXPECT_EQ(steps(), "0 1");
+  EXPECT_EQ(plan.scratch.bytes, kScratchAlignment) << "the sums pass through memory";
+  update(at(4));
+  EXPECT_EQ(steps(), "0; 1");
+  update(permute(at(0), {1, 0, 2, 3}));
+  EXPECT_EQ(steps(), "0; 1");
 }
 
 TEST_F(Fuse, EmptyNodesGoAndDisturbedInputsAreCopied) {

@@ -21,6 +21,7 @@ Cases all_cases() {
   add_attention_cases(cases);
   add_expert_cases(cases);
   add_layer_cases(cases);
+  add_time_mix_cases(cases);
   add_grid_cases(cases);
   add_map_cases(cases);
   add_scan_cases(cases);

@@ -31,6 +31,7 @@ void add_matmul_cases(Cases& cases);
 void add_attention_cases(Cases& cases);
 void add_expert_cases(Cases& cases);
 void add_layer_cases(Cases& cases);
+void add_time_mix_cases(Cases& cases);
 void add_grid_cases(Cases& cases);
 void add_map_cases(Cases& cases);
 void add_scan_cases(Cases& cases);

@@ -5,6 +5,7 @@ set(kernel_sources
   kernels/attention_flash.cu kernels/attention_plain.cu kernels/elementwise.cu
   kernels/convolution.cu kernels/window_attention.cu
   kernels/experts.cu kernels/routing.cu
+  kernels/low_rank.cu kernels/time_mix.cu
   kernels/half_rows.cu kernels/heads.cu kernels/matmul_mma.cu kernels/matmul_plain.cu
   kernels/matmul_staging.cu kernels/matvec.cu kernels/move.cu kernels/pack.cu kernels/rowwise.cu)
 set(host_sources
@@ -13,6 +14,7 @@ set(host_sources
   lowering/blas_products.cpp lowering/elementwise.cpp lowering/lowering.cpp lowering/products.cpp
   lowering/maps.cpp
   lowering/mixture.cpp lowering/routing.cpp lowering/rows.cpp
+  lowering/head_update.cpp lowering/projections.cpp lowering/token_shift.cpp
   runtime/api.cpp runtime/gpu_device.cpp runtime/gpu_program.cpp runtime/gpu_stream.cpp
   runtime/foreign.cpp runtime/module.cpp runtime/staging.cpp)
 

@@ -52,7 +52,7 @@ class Forward : Composer {
   }
 
  private:
-  enum Mixed : uint8_t { r, w, k, v, a, g, count };
+  enum Mixed : uint8_t { r, w, k, v, a, g };
 
   template <typename Member>
   ValueId weight(const Member& member) {
@@ -76,8 +76,9 @@ class Forward : Composer {
     return weights.bias.empty() ? x : add(x, weight(weights.bias));
   }
 
-  // The previous token's u less this one's. The record then takes the last token's.
-  ValueId shift_difference(ValueId u, Records::Shift shift) {
+  // Each token's u, moved toward the one before by each row of `shares`: [width, rows, 1, mixes].
+  // The record then takes the last token's.
+  ValueId shifted(ValueId u, const Vector& shares, Records::Shift shift) {
     const ValueId carried = records_.shift(*this, layer_, shift);
     const ValueId current = reshape(u, by_slot_);
     ValueId previous = carried;
@@ -86,18 +87,18 @@ class Forward : Composer {
       store(slice(previous, 1, 0, 1), carried);
       store(slice(previous, 1, 1, earlier), slice(current, 1, 0, earlier));
     }
-    const ValueId difference = subtract(previous, current);
+    ValueId differences = reshape(subtract(previous, current), flat_);
+    PadParameters for_each_mix{.border = Border::wrap};
+    for_each_mix.axes[3].after = static_cast<int32_t>(std::ssize(shares) / sizes_.width) - 1;
+    if (for_each_mix.axes[3].after > 0)
+      differences = apply(Op::pad, {differences}, Parameters::of(for_each_mix));
+    const ValueId mixes = add(multiply(differences, weight(shares)), u);
     store(carried, last_tokens(u));
-    return reshape(difference, flat_);
+    return mixes;
   }
 
   ValueId time_mix(ValueId x, const TimeMix& mix) {
-    const ValueId u = layer_norm(x, mix.norm);
-    PadParameters six_times{.border = Border::wrap};
-    six_times.axes[3].after = Mixed::count - 1;
-    const ValueId differences =
-        apply(Op::pad, {shift_difference(u, Records::Shift::time_mix)}, Parameters::of(six_times));
-    const ValueId mixes = add(multiply(differences, weight(mix.shift)), u);
+    const ValueId mixes = shifted(layer_norm(x, mix.norm), mix.shift, Records::Shift::time_mix);
     const auto mixed = [&](Mixed which) { return slice(mixes, 3, which, 1); };
 
     const ValueId receptance = project(mix.receptance, mixed(r));
@@ -140,9 +141,7 @@ class Forward : Composer {
   }
 
   ValueId channel_mix(ValueId x, const ChannelMix& mix, Records::Shift shift) {
-    const ValueId u = layer_norm(x, mix.norm);
-    const ValueId difference = shift_difference(u, shift);
-    const ValueId key = project(mix.key, add(multiply(difference, weight(mix.shift)), u));
+    const ValueId key = project(mix.key, shifted(layer_norm(x, mix.norm), mix.shift, shift));
     return project(mix.value, unary(Function::square, unary(Function::relu, key)));
   }
 

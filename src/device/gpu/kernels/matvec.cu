@@ -197,9 +197,10 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
       fixed.factors[thread] = job_slots.factor;
     }
   } else {
-    const float squares = matvec.norm_weight != nullptr
-                              ? quantise_input<kThreads, 2, true>(matvec, octets, scales)
-                              : quantise_input<kThreads, 4, false>(matvec, octets, scales);
+    const float squares =
+        matvec.norm_weight != nullptr
+            ? quantise_input<kThreads, 2, true>(matvec, segment.input, octets, scales)
+            : quantise_input<kThreads, 4, false>(matvec, segment.input, octets, scales);
     if (matvec.normalised) {
       const float of_team = reduce_lanes<kTeamWidth>(squares, Sum{});
       if (team_lane() == 0) fixed.squares[team_index()] = of_team;
@@ -234,6 +235,8 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
     value *= rsqrtf(__fdividef(total, static_cast<float>(matvec.columns)) + matvec.epsilon);
   }
   value += plan.addend;
+  if (segment.rectified) value = evaluate(Function::relu, value);
+  if (segment.squared) value *= value;
   const float partner = shuffle_xor(value, matvec.gated ? kTileRows : 1);
   if (matvec.gated) {
     value = apply_gate(matvec.gate, value, partner);

@@ -10,14 +10,17 @@
 
 namespace outboard::gpu {
 
-/// For each segment: destination = rotate(weights * x + addends), with x = rms_norm(input) *
-/// weight.
+/// For each segment: destination = rotate(square(relu(weights * x + addends))), with
+/// x = rms_norm(input) * weight.
 struct Matvec {
   struct Segment {
     const std::byte* weights = nullptr;
     Type type{};
     int rows = 0;
+    const float* input = nullptr;  ///< Aligned to 16 bytes, as is the norm's weight.
     std::array<const float*, 2> addends{};
+    bool rectified = false;
+    bool squared = false;
     Rotation rotation;  ///< Of adjacent pairs.
     Destination destination;
     const float* expert_biases = nullptr;  ///< A dense row for each expert.
@@ -35,7 +38,6 @@ struct Matvec {
   /// The quantised activations must fit in 64 KiB of shared memory, beside a ring of weights.
   static constexpr int kMaxColumns = 29 * 1024;
 
-  const float* input = nullptr;  ///< Aligned to 16 bytes, as is the weight.
   int columns = 0;
   bool normalised = false;
   float epsilon = 0;
@@ -45,7 +47,7 @@ struct Matvec {
   std::array<Segment, kMaxSegments> segments;
   int segment_count = 0;
   /// Writes only gate(segment 0, segment 1), to the destination of segment 0. The two are
-  /// alike in type and size.
+  /// alike in type, size and input.
   bool gated = false;
   Gate gate;
 };

@@ -45,7 +45,7 @@ OUTBOARD_DEVICE void quantise_octet(const float (&values)[8], int octet, int oct
 
 // Returns this thread's share of the input's sum of squares. kBatch loads are in flight at once.
 template <int kThreads, int kBatch, bool kWeighted>
-OUTBOARD_DEVICE float quantise_input(const Matvec& matvec, uint2* activations,
+OUTBOARD_DEVICE float quantise_input(const Matvec& matvec, const float* input, uint2* activations,
                                      GroupScales* scales) {
   const int octets = round_up(matvec.columns, kTileColumns) / 8;
   const auto fetch = [&](const float* row, int octet, int part) {
@@ -58,7 +58,7 @@ OUTBOARD_DEVICE float quantise_input(const Matvec& matvec, uint2* activations,
     float4 weights[kBatch][2];
 #pragma unroll
     for (int i = 0; i < 2 * kBatch; ++i) {
-      inputs[i / 2][i % 2] = fetch(matvec.input, first + i / 2 * kThreads, i % 2);
+      inputs[i / 2][i % 2] = fetch(input, first + i / 2 * kThreads, i % 2);
       if (kWeighted)
         weights[i / 2][i % 2] = fetch(matvec.norm_weight, first + i / 2 * kThreads, i % 2);
     }

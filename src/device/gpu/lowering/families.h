@@ -17,7 +17,10 @@ enum class Family : uint8_t {
   routing,
   mixture,
   convolution,
-  window_block
+  window_block,
+  token_shift,
+  projections,
+  head_update
 };
 
 Pattern matvec_pattern();
@@ -37,6 +40,12 @@ Pattern convolution_pattern();
 void lower_convolution(const BoundStep& step, Launches& launches);
 Pattern window_block_pattern();
 void lower_window_block(const BoundStep& step, Launches& launches);
+Pattern token_shift_pattern();
+void lower_token_shift(const BoundStep& step, Launches& launches);
+Pattern projections_pattern();
+void lower_projections(const BoundStep& step, Launches& launches);
+Pattern head_update_pattern();
+void lower_head_update(const BoundStep& step, Launches& launches);
 
 Pattern norm_pattern();
 void lower_norm(const BoundStep& step, Launches& launches);

@@ -94,6 +94,9 @@ void lower_fused(const BoundStep& step, Launches& launches) {
     case Family::mixture: lower_mixture(step, launches); break;
     case Family::convolution: lower_convolution(step, launches); break;
     case Family::window_block: lower_window_block(step, launches); break;
+    case Family::token_shift: lower_token_shift(step, launches); break;
+    case Family::projections: lower_projections(step, launches); break;
+    case Family::head_update: lower_head_update(step, launches); break;
   }
 }
 
@@ -101,9 +104,9 @@ void lower_fused(const BoundStep& step, Launches& launches) {
 
 std::span<const Pattern> fusion_patterns() {
   static const std::array patterns = {
-      matvec_pattern(),  matmul_pattern(),      norm_pattern(),
-      heads_pattern(),   elementwise_pattern(), routing_pattern(),
-      mixture_pattern(), convolution_pattern(), window_block_pattern()};
+      matvec_pattern(),       matmul_pattern(),      norm_pattern(),        heads_pattern(),
+      elementwise_pattern(),  routing_pattern(),     mixture_pattern(),     convolution_pattern(),
+      window_block_pattern(), token_shift_pattern(), projections_pattern(), head_update_pattern()};
   return patterns;
 }
 

@@ -80,6 +80,13 @@ bool is_addend(const Candidate& candidate) {
          (addend.rows() == 1 || addend.shape == result.shape);
 }
 
+template <Function kFunction>
+bool is_activation(const Candidate& candidate) {
+  return candidate.node.op == Op::unary && !has_experts(candidate) &&
+         candidate.node.parameters.as<FunctionParameters>().function == kFunction &&
+         is_dense_f32(candidate.output().layout);
+}
+
 bool is_adjacent_rotation(const Candidate& candidate) {
   return candidate.node.op == Op::rope && candidate.chained_input == 0 && !has_experts(candidate) &&
          candidate.node.parameters.as<RopeParameters>().pairs == RopePairs::adjacent &&
@@ -116,13 +123,18 @@ const Tensor& input_of(const BoundStep& step) {
   return step.head.empty() ? step.branches[0][0].inputs[1] : step.head[0].inputs[0];
 }
 
-Matvec::Segment matvec_segment(const std::vector<Call>& branch) {
+Matvec::Segment matvec_segment(const BoundStep& step, const std::vector<Call>& branch) {
   const Tensor& weights = branch[0].inputs[0];
-  Matvec::Segment segment{weights.data, weights.type, static_cast<int>(weights.shape[1])};
+  Matvec::Segment segment{weights.data, weights.type, static_cast<int>(weights.shape[1]),
+                          floats(step.head.empty() ? branch[0].inputs[1] : input_of(step))};
   size_t addends = 0;
   for (const Call& call : branch) {
     if (call.op == Op::add) segment.addends.at(addends++) = floats(call.other_input());
     if (call.op == Op::add_rows) segment.expert_biases = floats(call.inputs[1]);
+    if (call.op == Op::unary) {
+      const bool relu = call.parameters.as<FunctionParameters>().function == Function::relu;
+      (relu ? segment.rectified : segment.squared) = true;
+    }
     if (call.op == Op::rope) segment.rotation = rotation_of(call);
   }
   segment.destination = destination_of(branch.back());
@@ -199,7 +211,12 @@ Pattern matvec_pattern() {
   };
   return {.id = static_cast<int>(Family::matvec),
           .head = {{norm, true}, {norm_weight}},
-          .branch = {{product, true}, {is_addend, false, 2}, {is_adjacent_rotation}, {cache_write}},
+          .branch = {{product, true},
+                     {is_addend, false, 2},
+                     {is_activation<Function::relu>},
+                     {is_activation<Function::square>},
+                     {is_adjacent_rotation},
+                     {cache_write}},
           .max_branches = Matvec::kMaxSegments,
           .join = is_gate};
 }
@@ -222,7 +239,7 @@ Pattern matmul_pattern() {
 }
 
 Matvec matvec_of(const BoundStep& step) {
-  Matvec matvec{floats(input_of(step)), static_cast<int>(input_of(step).columns())};
+  Matvec matvec{static_cast<int>(input_of(step).columns())};
   matvec.experts = {choice_of(step.branches[0][0]), input_of(step)};
   if (!step.head.empty()) {
     matvec.normalised = true;
@@ -230,7 +247,7 @@ Matvec matvec_of(const BoundStep& step) {
     if (step.head.size() > 1) matvec.norm_weight = floats(step.head[1].other_input());
   }
   for (const auto& branch : step.branches)
-    matvec.segments.at(matvec.segment_count++) = matvec_segment(branch);
+    matvec.segments.at(matvec.segment_count++) = matvec_segment(step, branch);
   if (step.join) {
     if (step.join->chained_input == 1) std::swap(matvec.segments[0], matvec.segments[1]);
     matvec.gated = true;
