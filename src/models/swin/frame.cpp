@@ -34,9 +34,7 @@ class FrameGraph {
  private:
   ValueId view_of(const DevicePixels& pixels, Size size, std::string_view role) {
     const PixelFormat format = pixels.layout.format;
-    const uint64_t bytes = pixels.layout.span_bytes(size);
-    require(pixels.region.bytes >= bytes, "the {} has {} bytes, and {} x {} pixels need {}", role,
-            pixels.region.bytes, size.width, size.height, bytes);
+    pixels.layout.require_room(size, pixels.region.bytes, role);
     const int64_t pitch = pixels.layout.row_pitch(size);
     return graph_.view(pixels.region.buffer, pixels.region.offset,
                        {format.bits == 8 ? Type::u8 : Type::u16,

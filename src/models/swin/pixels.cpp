@@ -16,6 +16,12 @@ uint64_t PixelLayout::span_bytes(Size size) const {
   return checked_add(checked_multiply(row_pitch(size), size.height - 1), row);
 }
 
+void PixelLayout::require_room(Size size, uint64_t bytes, std::string_view role) const {
+  const uint64_t needed = span_bytes(size);
+  require(bytes >= needed, "the {} has {} bytes, and {} x {} pixels need {}", role, bytes,
+          size.width, size.height, needed);
+}
+
 void require_input_size(Size size) {
   require(size.width > 0 && size.height > 0 && size.width <= kMaxSide && size.height <= kMaxSide,
           "cannot upscale a picture of {} x {}: each side must be 1 to {}", size.width, size.height,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 namespace outboard::swin {
 
@@ -33,6 +34,8 @@ struct PixelLayout {
   int64_t row_pitch(Size size) const { return pitch != 0 ? pitch : size.width * format.bytes(); }
   /// From the first pixel to the end of the last. Throws for an impossible size, format or pitch.
   uint64_t span_bytes(Size size) const;
+  /// Throws unless such a picture fits in `bytes`. The message calls it "the `role`".
+  void require_room(Size size, uint64_t bytes, std::string_view role) const;
 };
 
 /// Of a picture's width and height, before it is scaled.

@@ -114,8 +114,8 @@ class Upscaler::Queue {
 
   void submit(const Job& job) {
     const Tiling tiles = tiling(job.size);
-    require_room(job.input.size(), job.input_layout, job.size, "input");
-    require_room(job.output.size(), job.output_layout, job.size * model_.scale(), "output");
+    job.input_layout.require_room(job.size, job.input.size(), "input");
+    job.output_layout.require_room(job.size * model_.scale(), job.output.size(), "output");
     Picture& picture = pictures_.emplace_back(Picture{job, tiles.count()});
     try {
       for (const TileSpan& row : tiles.rows) {
@@ -153,13 +153,6 @@ class Upscaler::Queue {
     TileSpan row;
     Frame* frame = nullptr;
   };
-
-  static void require_room(size_t bytes, const PixelLayout& layout, Size size,
-                           std::string_view role) {
-    const uint64_t needed = layout.span_bytes(size);
-    require(bytes >= needed, "the {} has {} bytes, and {} x {} pixels need {}", role, bytes,
-            size.width, size.height, needed);
-  }
 
   // Failures go to the pictures that they spoil.
   void launch(Tile tile, Size padded) {

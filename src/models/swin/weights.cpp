@@ -26,8 +26,8 @@ WeightId Weights::add_vector(const std::string& name, std::span<const float> val
   return add(name, values, Layout::dense(Type::f32, {std::ssize(values), 1, 1, 1}));
 }
 
-// They go as plain memory: hundreds of small tensors would each be a file in a server's store, and
-// the kernels make their own layouts when a graph is prepared.
+// They go as plain memory in one write. As weights, hundreds of small tensors would each be a file
+// in a server's store, and no kernel here reads a repacked one.
 void Weights::upload(Workspace& workspace) {
   buffer_ = OwnedBuffer(workspace, bytes_.size());
   workspace.write(buffer_.whole(), bytes_);
