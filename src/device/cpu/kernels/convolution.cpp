@@ -62,15 +62,14 @@ class ConvolutionKernel : public Kernel {
   virtual void add_row(int64_t row, const simd::Scalars& windows, float* sums, std::byte* work,
                        int thread) const = 0;
 
-  Machine machine_;
-  const Call& call_;
-  Window across_;
-  Window down_;
-  int64_t channels_;
-  int64_t depth_;
-  int64_t count_;
-  int64_t sums_stride_;
-  WorkLayout layout_;
+  const simd::FloatRoutines& floats() const { return machine_.simd->floats; }
+  WorkLayout& layout() { return layout_; }
+  int64_t window_width() const { return across_.size; }
+  int64_t window_height() const { return down_.size; }
+  int64_t channels() const { return channels_; }
+  int64_t depth() const { return depth_; }
+  int64_t count() const { return count_; }
+  int64_t sums_stride() const { return sums_stride_; }
 
  private:
   int64_t covered_by(int64_t positions) const {
@@ -114,6 +113,15 @@ class ConvolutionKernel : public Kernel {
                     {0, count_});
   }
 
+  Machine machine_;
+  const Call& call_;
+  Window across_;
+  Window down_;
+  int64_t channels_;
+  int64_t depth_;
+  int64_t count_;
+  int64_t sums_stride_;
+  WorkLayout layout_;
   RowAccess x_;
   RowAccess filters_;
   RowAccess result_;
@@ -128,12 +136,12 @@ class FullConvolution final : public ConvolutionKernel {
   FullConvolution(const Machine& machine, const Call& call)
       : ConvolutionKernel(machine, call),
         width_(machine.simd->panel_width),
-        panels_(layout_.add<float>(checked_multiply(sums_stride_, length()))) {}
+        panels_(layout().add<float>(checked_multiply(sums_stride(), length()))) {}
 
  private:
   void pack(int64_t filter, const float* taps, std::byte* work) const override {
     float* lane = panels_.in(work) + filter / width_ * width_ * length() + filter % width_;
-    const int64_t unused = filter + 1 == count_ ? sums_stride_ - count_ : 0;
+    const int64_t unused = filter + 1 == count() ? sums_stride() - count() : 0;
     for (int64_t i = 0; i < length(); ++i) {
       lane[i * width_] = taps[i];
       std::fill_n(lane + i * width_ + 1, unused, 0.0F);
@@ -142,9 +150,9 @@ class FullConvolution final : public ConvolutionKernel {
 
   void add_row(int64_t row, const simd::Scalars& windows, float* sums, std::byte* work,
                int /*thread*/) const override {
-    for (int64_t first = 0; first < count_; first += width_) {
+    for (int64_t first = 0; first < count(); first += width_) {
       const float* panel = panels_.in(work) + first * length() + row * windows.columns * width_;
-      machine_.simd->floats.add_product(windows, panel, width_, sums + first, sums_stride_);
+      floats().add_product(windows, panel, width_, sums + first, sums_stride());
     }
   }
 
@@ -158,31 +166,31 @@ class GroupedConvolution final : public ConvolutionKernel {
  public:
   GroupedConvolution(const Machine& machine, const Call& call)
       : ConvolutionKernel(machine, call),
-        groups_(channels_ / depth_),
-        sets_(count_ / groups_),
-        weights_(layout_.add<float>(checked_multiply(count_, length()))),
-        products_(layout_.add<float>(channels_, machine.pool->threads())) {}
+        groups_(channels() / depth()),
+        sets_(count() / groups_),
+        weights_(layout().add<float>(checked_multiply(count(), length()))),
+        products_(layout().add<float>(channels(), machine.pool->threads())) {}
 
  private:
   void pack(int64_t filter, const float* taps, std::byte* work) const override {
     float* first =
-        weights_.in(work) + filter % sets_ * groups_ * length() + filter / sets_ * depth_;
-    for (int64_t tap = 0; tap < length() / depth_; ++tap)
-      std::copy_n(taps + tap * depth_, depth_, first + tap * channels_);
+        weights_.in(work) + filter % sets_ * groups_ * length() + filter / sets_ * depth();
+    for (int64_t tap = 0; tap < length() / depth(); ++tap)
+      std::copy_n(taps + tap * depth(), depth(), first + tap * channels());
   }
 
   void add_row(int64_t row, const simd::Scalars& windows, float* sums, std::byte* work,
                int thread) const override {
     float* products = products_.in(work, thread);
     for (int64_t set = 0; set < sets_; ++set) {
-      const float* weights = weights_.in(work) + (set * down_.size + row) * windows.columns;
+      const float* weights = weights_.in(work) + (set * window_height() + row) * windows.columns;
       for (int64_t i = 0; i < windows.rows; ++i) {
-        machine_.simd->floats.dot_columns(windows.data + i * windows.row_stride, weights,
-                                          across_.size, channels_, products);
-        float* to = sums + i * sums_stride_ + set;
-        for (int64_t j = 0; j < depth_; ++j) {
+        floats().dot_columns(windows.data + i * windows.row_stride, weights, window_width(),
+                             channels(), products);
+        float* to = sums + i * sums_stride() + set;
+        for (int64_t j = 0; j < depth(); ++j) {
           for (int64_t group = 0; group < groups_; ++group)
-            to[group * sets_] += products[group * depth_ + j];
+            to[group * sets_] += products[group * depth() + j];
         }
       }
     }
