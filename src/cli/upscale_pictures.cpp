@@ -41,7 +41,9 @@ bool attempt(PictureTask& task, const Step& step) {
 
 void read_pictures(PictureWork& work) {
   PictureTask& task = *work.task;
-  work.original = pictures::decode(formats::map_file(task.input).text(), task.notes);
+  constexpr int64_t kMostThatCanDouble = pictures::kMostPixels / 4;
+  work.original =
+      pictures::decode(formats::map_file(task.input).text(), task.notes, kMostThatCanDouble);
   work.colours = pictures::visible_colours(work.original);
   if (task.reference.empty()) return;
   const formats::SharedBytes bytes = formats::map_file(task.reference);

@@ -66,9 +66,10 @@ def animation(kind):
 
 BAD = {
     "huge png": (png(noise(2, 2, 3), size=(100_000, 100_000)), "claims 100000 x 100000 pixels"),
-    "large png": (png(noise(2, 2, 3), size=(30_000, 30_000)), "cut off"),
+    "large png": (png(noise(2, 2, 3), size=(16_000, 16_000)), "cut off"),
+    "too large to double": (claiming((16_385, 16_384)), "claims 16384 x 16385 pixels"),
     "huge jpeg": (claiming((65_000, 65_000)), "claims 65000 x 65000 pixels"),
-    "large jpeg": (claiming((30_000, 30_000)), "premature end of data"),
+    "large jpeg": (claiming((16_000, 16_000)), "premature end of data"),
     "altered png": (flipped(saved(photo(), "png"), 100), "the PNG is damaged"),
     "animated png": (animation("png"), "it is an animation"),
     "animated webp": (animation("webp"), "it is an animation"),
