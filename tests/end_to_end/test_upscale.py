@@ -8,7 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import DEVICE, ENVIRONMENT, PATIENCE_S, ROOT, built, run
+from harness import DEVICE, ENVIRONMENT, PATIENCE_S, ROOT, background, built, run
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from upscaling import (
@@ -173,6 +173,19 @@ def test_a_folder_goes_on_after_a_bad_file(folder, model, request, remote):
         assert distance(opened(folder / "../new/out" / name), repeated(picture)) == 0
     first = {"input": "./00.png", "output": "../new/out/00.png", "width": 10, "height": 8}
     assert (report["scale"], report["pictures"][0]) == (2, first | {"notes": []})
+
+
+def test_a_lost_server_stops_a_folder(folder, model, server, tmp_path):
+    photo(200, 200).save("photo.png")
+    for index in range(500):
+        (folder / f"{index:03}.png").symlink_to("photo.png")
+    with background(command(model, ".", "out", device=server.address), tmp_path / "log") as program:
+        program.wait_until((folder / "out/000.png").exists)
+        server.program.process.terminate()
+        assert program.process.wait(PATIENCE_S) == 1
+    assert 1 <= program.log().count(".png: lost the server") <= 2
+    for path in (folder / "out").iterdir():
+        assert distance(opened(path), repeated(photo(200, 200))) == 0
 
 
 def test_names_that_would_collide_are_refused(folder, model):

@@ -101,7 +101,8 @@ std::string read_png_profile(png_structp png, png_infop info, std::string_view b
 
 Stored decode_png(std::string_view bytes, Notes& notes, int64_t most_pixels) {
   const PngState<false> state;
-  const auto& [png, info] = state;
+  png_structp png = state.png;
+  png_infop info = state.info;
   std::string_view rest = bytes;
   png_set_read_fn(png, &rest, take_png_bytes);
   png_read_info(png, info);
@@ -135,7 +136,8 @@ Stored decode_png(std::string_view bytes, Notes& notes, int64_t most_pixels) {
 
 std::string encode_png(const Picture& picture, Notes& notes) {
   const PngState<true> state;
-  const auto& [png, info] = state;
+  png_structp png = state.png;
+  png_infop info = state.info;
   std::string bytes;
   png_set_write_fn(png, &bytes, append_png_bytes, [](png_structp) {});
   const int type = (picture.colours() == 3 ? PNG_COLOR_MASK_COLOR : 0) |
