@@ -30,7 +30,7 @@ bool is_prompt(const Machine& machine, const Call& attention) {
 std::unique_ptr<Kernel> make_fast_kernel(const Machine& machine, const BoundStep& step) {
   if (machine.simd == nullptr) return nullptr;
   const Call& call = step.branches[0][0];
-  if (op_info(call.op).elementwise()) return make_elementwise(machine, call);
+  if (op_info(call.op).elementwise()) return make_elementwise(machine, step.branches[0]);
   switch (call.op) {
     case Op::copy: return make_copy(machine, call);
     case Op::get_rows:

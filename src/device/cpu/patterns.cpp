@@ -6,6 +6,7 @@ namespace outboard::cpu {
 namespace {
 
 constexpr size_t kMostProducts = 4;
+constexpr int kMostLinks = 16;
 
 bool is_product_of_shared_input(const Candidate& candidate) {
   if (candidate.node.op != Op::matmul) return false;
@@ -26,14 +27,24 @@ bool is_gate_of_both(const Candidate& candidate) {
          });
 }
 
+bool is_elementwise_link(const Candidate& candidate) {
+  if (!op_info(candidate.node.op).elementwise()) return false;
+  if (candidate.chain().empty()) return true;
+  const Value& before = candidate.graph.output(candidate.node_of(candidate.chain().back()));
+  return candidate.input(candidate.chained_input).layout.shape == before.layout.shape &&
+         candidate.output().layout.shape == before.layout.shape;
+}
+
 }  // namespace
 
 std::span<const Pattern> fusion_patterns() {
-  static const Pattern products{.id = 0,
-                                .branch = {{is_product_of_shared_input, true}},
-                                .max_branches = kMostProducts,
-                                .join = is_gate_of_both};
-  return {&products, 1};
+  static const std::array patterns = {
+      Pattern{.id = 0,
+              .branch = {{is_product_of_shared_input, true}},
+              .max_branches = kMostProducts,
+              .join = is_gate_of_both},
+      Pattern{.id = 1, .branch = {{is_elementwise_link, true, kMostLinks}}}};
+  return patterns;
 }
 
 }  // namespace outboard::cpu

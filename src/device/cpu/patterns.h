@@ -6,9 +6,9 @@
 
 namespace outboard::cpu {
 
-/// The one kind of step that the CPU fuses: products of packed weights with the same input, such
-/// as q, k and v, which quantise it once and share a loop; two of them may end in a gate. Other
-/// operations take too little of a token's time on a CPU to gain by it.
+/// The CPU fuses two kinds of step. Products of packed weights with the same input, such as q, k
+/// and v, quantise it once and share a loop; two of them may end in a gate. And a chain of
+/// elementwise operations passes over memory once.
 std::span<const Pattern> fusion_patterns();
 
 }  // namespace outboard::cpu

@@ -7,35 +7,50 @@
 namespace outboard::cpu {
 namespace {
 
+// Takes a piece of a row through a whole chain while it is in the cache.
 class Elementwise final : public Kernel {
  public:
-  Elementwise(const Machine& machine, const Call& call)
-      : machine_(machine),
-        call_(call),
-        first_(machine, call.inputs[0]),
-        second_(machine, call.inputs[1]),
-        result_(machine, call.output) {}
+  Elementwise(const Machine& machine, std::span<const Call> chain)
+      : machine_(machine), output_(chain.back().output), result_(machine, output_) {
+    for (const Call& call : chain)
+      links_.push_back({call, {{{machine, call.inputs[0]}, {machine, call.inputs[1]}}}});
+  }
 
   bool run(std::byte* /*work*/) const override {
-    for_each_row_piece(machine_, call_.output, [&](int64_t row, Piece piece) {
-      const RowIndex at = row_index(call_.output, row);
-      PieceBuffer first;
-      PieceBuffer second;
-      const float* x = read_repeating(0, at, piece, first.data());
-      const float* y = call_.inputs[1] ? read_repeating(1, at, piece, second.data()) : nullptr;
-      std::byte* destination = row_at(call_.output, at);
-      float* to = result_.place(destination, piece, first.data());
-      compute(x, y, piece.count, first.data(), to);
+    for_each_row_piece(machine_, output_, [&](int64_t row, Piece piece) {
+      const RowIndex at = row_index(output_, row);
+      std::byte* destination = row_at(output_, at);
+      PieceBuffer running;
+      PieceBuffer other;
+      PieceBuffer spare;
+      float* to = nullptr;
+      for (const Link& link : links_) {
+        const auto operand = [&](int input) -> const float* {
+          if (input == link.call.chained_input) return running.data();
+          if (!link.call.inputs[input]) return nullptr;
+          const bool starts_chain = input == 0 && link.call.chained_input == kNotChained;
+          return read_repeating(link, input, at, piece, (starts_chain ? running : other).data());
+        };
+        to = &link == &links_.back() ? result_.place(destination, piece, running.data())
+                                     : running.data();
+        compute(link.call, operand(0), operand(1), piece.count, spare.data(), to);
+      }
       result_.write(to, destination, piece);
     });
     return true;
   }
 
  private:
-  const float* read_repeating(int input, RowIndex at, Piece piece, float* buffer) const {
-    const RowAccess& access = input == 0 ? first_ : second_;
-    std::byte* row = wrapped_row(call_.inputs[input], at);
-    const int64_t period = call_.inputs[input].columns();
+  struct Link {
+    const Call& call;
+    std::array<RowAccess, 2> inputs;
+  };
+
+  static const float* read_repeating(const Link& link, int input, RowIndex at, Piece piece,
+                                     float* buffer) {
+    const RowAccess& access = link.inputs[input];
+    std::byte* row = wrapped_row(link.call.inputs[input], at);
+    const int64_t period = link.call.inputs[input].columns();
     const int64_t start = piece.first % period;
     if (start + piece.count <= period) return access.read(row, {start, piece.count}, buffer);
     const int64_t tail = period - start;
@@ -48,10 +63,11 @@ class Elementwise final : public Kernel {
     return buffer;
   }
 
-  void compute(const float* x, const float* y, int64_t count, float* spare, float* to) const {
+  void compute(const Call& call, const float* x, const float* y, int64_t count, float* spare,
+               float* to) const {
     const simd::RowRoutines& simd = machine_.simd->rows;
-    const Parameters& parameters = call_.parameters;
-    switch (call_.op) {
+    const Parameters& parameters = call.parameters;
+    switch (call.op) {
       case Op::scale: {
         const auto scale = parameters.as<ScaleParameters>();
         simd.rescale(x, count, 0, scale.factor, scale.bias, to);
@@ -88,21 +104,20 @@ class Elementwise final : public Kernel {
       case Op::power:
         for (int64_t i = 0; i < count; ++i) to[i] = std::pow(x[i], y[i]);
         break;
-      default: simd.combine(call_.op, x, y, count, to);
+      default: simd.combine(call.op, x, y, count, to);
     }
   }
 
   Machine machine_;
-  const Call& call_;
-  RowAccess first_;
-  RowAccess second_;
+  const Tensor& output_;
+  std::vector<Link> links_;
   RowAccess result_;
 };
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_elementwise(const Machine& machine, const Call& call) {
-  return std::make_unique<Elementwise>(machine, call);
+std::unique_ptr<Kernel> make_elementwise(const Machine& machine, std::span<const Call> chain) {
+  return std::make_unique<Elementwise>(machine, chain);
 }
 
 }  // namespace outboard::cpu

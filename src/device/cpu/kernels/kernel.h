@@ -21,7 +21,7 @@ class Kernel {
 /// Null for the rare copies that it leaves to the reference kernel.
 std::unique_ptr<Kernel> make_copy(const Machine& machine, const Call& call);
 std::unique_ptr<Kernel> make_indexed_rows(const Machine& machine, const Call& call);
-std::unique_ptr<Kernel> make_elementwise(const Machine& machine, const Call& call);
+std::unique_ptr<Kernel> make_elementwise(const Machine& machine, std::span<const Call> chain);
 std::unique_ptr<Kernel> make_norm(const Machine& machine, const Call& call);
 std::unique_ptr<Kernel> make_softmax(const Machine& machine, const Call& call);
 std::unique_ptr<Kernel> make_rope(const Machine& machine, const Call& call);
