@@ -50,9 +50,9 @@ class MemoryStatistics:
 
 
 def _properties(fields: tuple[bytes, bytes, int, int, int, bool]) -> DeviceProperties:
-    name, description, kind = fields[:3]
+    name, description, kind, ordinal, memory_bytes, is_remote = fields
     texts = name.decode(errors="replace"), description.decode(errors="replace")
-    return DeviceProperties(*texts, _KINDS[kind], *fields[3:])
+    return DeviceProperties(*texts, _KINDS[kind], ordinal, memory_bytes, is_remote)
 
 
 def _place_of(data: Any) -> tuple[int, int]:

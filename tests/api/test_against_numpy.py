@@ -47,7 +47,8 @@ UNARY = [(getattr(ob, name), getattr(np, name)) for name in SAME_NAMES.split()] 
     (lambda x: ob.clip(x, -0.5, 1), lambda x: np.clip(x, -0.5, 1)),
 ]
 ARITHMETIC = [operator.add, operator.sub, operator.mul, operator.truediv]
-BINARY = [(function, function) for function in [*ARITHMETIC, operator.pow]] + [
+BINARY = [(function, function) for function in ARITHMETIC] + [
+    (operator.pow, np.float_power),  # NumPy's ** takes a square root for 0.5, even of -inf.
     (ob.maximum, np.maximum),
     (ob.minimum, np.minimum),
 ]

@@ -4,7 +4,9 @@ import numpy as np
 import outboard as ob
 import pytest
 from harness import built, run
+from PIL import Image
 from tiny_models import write_model
+from upscaling import write_upscaler
 
 
 @pytest.fixture(scope="module")
@@ -62,3 +64,37 @@ def test_a_model_that_is_missing_or_closed(rwkv_file, tmp_path):
     assert model.generate("x", tokens=8, on_text=lambda _: model.close())
     with pytest.raises(ob.ClosedError):
         model.generate("x")
+
+
+@pytest.fixture(scope="module")
+def swin_file(tmp_path_factory):
+    return write_upscaler(tmp_path_factory.mktemp("swin") / "model.safetensors")
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_upscaling_matches_the_command(swin_file, device, tmp_path, channels):
+    pixels = np.random.default_rng(0).integers(0, 256, (9, 13, channels), np.uint8)[::-1]
+    pixels[..., 3:] = 200  # The two interpolate alpha in different ways.
+    Image.fromarray(pixels).save(tmp_path / "in.png")
+    options = ["--model", swin_file, "--device", device.properties.name, "--precision", "f32"]
+    run([built("outboard"), "upscale", tmp_path / "in.png", tmp_path / "out.png", *options])
+    with ob.Upscaler(swin_file, device, exact=True) as upscaler:
+        result = upscaler.upscale(pixels)
+        deep = upscaler.upscale(pixels.astype(np.uint16) * 257)
+    assert result.shape == (9 * upscaler.scale, 13 * upscaler.scale, channels)
+    np.testing.assert_array_equal(result, Image.open(tmp_path / "out.png"))
+    np.testing.assert_allclose(deep / 257, result, atol=0.51)
+
+
+def test_what_is_no_picture_is_refused(swin_file):
+    with ob.Upscaler(swin_file, "cpu") as upscaler:
+        for shape, dtype in [
+            ((4, 4), "u1"),
+            ((4, 4, 2), "u1"),
+            ((4, 4, 3), "f4"),
+            ((0, 4, 3), "u1"),
+        ]:
+            with pytest.raises(ob.ArgumentError):
+                upscaler.upscale(np.zeros(shape, dtype))
+    with pytest.raises(ob.ClosedError):
+        upscaler.upscale(np.zeros((4, 4, 3), np.uint8))

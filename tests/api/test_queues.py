@@ -19,13 +19,13 @@ on_cpu = pytest.mark.skipif(DEVICE != "cpu", reason="NumPy cannot share a GPU's 
 
 def plans_of(source, dtype="float32"):
     """The nodes and steps of each graph that the device was asked to prepare."""
-    start = f"import ml_dtypes\nx = ob.device(NAME).array(np.ones((8, 64), {dtype!r}))\n"
+    start = f"x = ob.device(NAME).array(np.ones((8, 64), {dtype!r}))\n"
     log = run_python(start + source, OUTBOARD_LOG="debug").stderr
     found = re.findall(r"plan \d+: (\d+) nodes in (\d+) steps", log)
     return [(int(nodes), int(steps)) for nodes, steps in found]
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_a_chain_is_one_kernel_even_if_its_links_have_names(dtype):
     source = "a = x * 2 + 1; b = ob.gelu(a) / 3; ob.exp(x); ob.relu(b - x).numpy()"
     assert plans_of(source, dtype) == [(6, 1)]
