@@ -214,7 +214,8 @@ VkCommandBuffer Gpu::record(const std::function<void(VkCommandBuffer)>& commands
                                          .commandBufferCount = 1};
   VkCommandBuffer buffer = VK_NULL_HANDLE;
   check(vkAllocateCommandBuffers(device_, &info, &buffer), "vkAllocateCommandBuffers");
-  const VkCommandBufferBeginInfo begin{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO};
+  const VkCommandBufferBeginInfo begin{.sType = VK_STRUCTURE_TYPE_COMMAND_BUFFER_BEGIN_INFO,
+                                       .flags = VK_COMMAND_BUFFER_USAGE_SIMULTANEOUS_USE_BIT};
   check(vkBeginCommandBuffer(buffer, &begin), "vkBeginCommandBuffer");
   const auto show_writes_to = [&](VkPipelineStageFlags stage, VkAccessFlags access) {
     const VkMemoryBarrier barrier{.sType = VK_STRUCTURE_TYPE_MEMORY_BARRIER,

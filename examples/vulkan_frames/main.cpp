@@ -24,7 +24,8 @@ constexpr const char* kUsage = R"(usage:
 DEVICE is Outboard's name for Vulkan's GPU, such as gpu:0. NVIDIA's are found without it.)";
 
 constexpr int kNoGpuStatus = 77;
-constexpr int kRounds = 3;
+// How many frames are queued at once. Odd numbers meet every phase of 2 or 8.
+constexpr std::array<size_t, 2> kBursts = {1, 3};
 
 /// An input, and how far from right an output of some phase is.
 struct Trial {
@@ -90,16 +91,19 @@ bool matches(Gpu& gpu, const outboard_frame_work& work, const Sharing& sharing,
              const Trial& trial) {
   SharedFrame frame(gpu, work, sharing);
   float worst = 0;
-  for (size_t count = 0; count < kRounds * sharing.shape.phases; ++count) {
-    const std::span mapped = frame.process(trial.input);
+  const size_t phases = sharing.shape.phases;
+  for (size_t step = 0, launched = 0; step < kBursts.size() * phases; ++step) {
+    const size_t burst = kBursts.at(step / phases);
+    const std::span mapped = frame.process(trial.input, burst);
+    launched += burst;
     const Bytes output(mapped.begin(), mapped.end());  // Mapped memory is slow to read in pieces.
-    const size_t phase = count % sharing.shape.phases;
+    const size_t phase = (launched - 1) % phases;
     const float error = trial.error_of(phase, output);
     if (error > trial.tolerance) fmt::print("\n  phase {} is off by {}", phase, error);
     worst = std::max(worst, error);
   }
-  fmt::print(" {} phases, {:.3f} ms a frame, off by at most {:.3g} of {} allowed\n",
-             sharing.shape.phases, frame.last_milliseconds(), worst, trial.tolerance);
+  fmt::print(" {} phases, {:.3f} ms a frame, off by at most {:.3g} of {} allowed\n", phases,
+             frame.last_milliseconds(), worst, trial.tolerance);
   return worst <= trial.tolerance;
 }
 

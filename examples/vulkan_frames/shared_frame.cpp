@@ -67,16 +67,16 @@ void SharedFrame::record_commands() {
   });
 }
 
-std::span<const std::byte> SharedFrame::process(std::span<const std::byte> input) {
+std::span<const std::byte> SharedFrame::process(std::span<const std::byte> input, size_t frames) {
   std::ranges::copy(input, source_.mapped.begin());
-  const uint64_t value = ++count_;
-
-  gpu_.submit(draw_, VK_NULL_HANDLE, input_ready_.handle, value);
-  if (sync_ == Sync::host) gpu_.finish();
-  require_ok(outboard_frame_launch(frame_, value, value));
-  if (sync_ == Sync::host) require_ok(outboard_frame_wait(frame_));
-  gpu_.submit(show_, output_ready_.handle, VK_NULL_HANDLE, value);
-
+  for (size_t queued = 0; queued < frames; ++queued) {
+    const uint64_t value = ++count_;
+    gpu_.submit(draw_, VK_NULL_HANDLE, input_ready_.handle, value);
+    if (sync_ == Sync::host) gpu_.finish();
+    require_ok(outboard_frame_launch(frame_, value, value));
+    if (sync_ == Sync::host) require_ok(outboard_frame_wait(frame_));
+    gpu_.submit(show_, output_ready_.handle, VK_NULL_HANDLE, value);
+  }
   gpu_.finish();
   require_ok(outboard_frame_wait(frame_));  // Returns at once, with the frame's failure if any.
   return result_.mapped;

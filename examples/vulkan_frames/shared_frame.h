@@ -34,9 +34,9 @@ class SharedFrame {
   SharedFrame(const SharedFrame&) = delete;
   SharedFrame& operator=(const SharedFrame&) = delete;
 
-  /// Copies stand in for a renderer that draws the input and shows the output. The result is valid
-  /// until the next call.
-  std::span<const std::byte> process(std::span<const std::byte> input);
+  /// Copies stand in for a renderer that draws the input and shows the output. Returns the output
+  /// of the last of so many frames, which is valid until the next call.
+  std::span<const std::byte> process(std::span<const std::byte> input, size_t frames);
   double last_milliseconds() const;
 
  private:

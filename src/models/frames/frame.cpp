@@ -94,7 +94,10 @@ void Frame::read_output(std::span<std::byte> bytes) {
   require(end_ != 0, "there is no output before the first launch");
   wait();
   workspace_->read(output_, bytes.first(output_.bytes));
-  workspace_->finish();
+  const FenceId fence = workspace_->fence();
+  workspace_->wait(fence);
+  // Reading again and again would make the launch's fences forget their times.
+  if (fence - start_ > kTimedFences / 2) last_milliseconds();
 }
 
 // The end is marked before the signal, so whoever has seen that finds the launch finished.
@@ -106,6 +109,7 @@ void Frame::launch(SemaphoreValues values) {
   pipeline_->queue(phase_);
   end_ = workspace_->fence();
   start_ = start;
+  milliseconds_.reset();
   pending_ = true;
   phase_ = (phase_ + 1) % shape_.phases;
   if (output_ready_) workspace_->border().lead(*output_ready_, values.output_ready);
@@ -136,7 +140,8 @@ bool Frame::wait_for(std::chrono::nanoseconds timeout) {
 double Frame::last_milliseconds() {
   require(end_ != 0, "there is no time before the first launch");
   require(!pending_ || workspace_->poll(end_), "the last frame is unfinished: wait for it");
-  return 1000 * workspace_->seconds_between(start_, end_);
+  if (!milliseconds_) milliseconds_ = 1000 * workspace_->seconds_between(start_, end_);
+  return *milliseconds_;
 }
 
 void Frame::set_phase(uint32_t phase) {

@@ -83,6 +83,7 @@ class Frame {
   // The rest is of the last launch.
   FenceId start_ = 0;
   FenceId end_ = 0;
+  std::optional<double> milliseconds_;
   bool pending_ = false;  // It has not been found finished.
 };
 

@@ -99,6 +99,13 @@ TEST_F(Frames, AnUnfinishedOneHasNoTimeAndIsNotOverwritten) {
   EXPECT_TRUE(frame->wait_for(std::chrono::nanoseconds::max()));
 }
 
+TEST_F(Frames, TheTimeOutlastsManyReads) {
+  const auto frame = make(local());
+  Bytes output = run(*frame, 1);
+  for (size_t count = 0; count < 2 * kTimedFences; ++count) frame->read_output(output);
+  EXPECT_GT(frame->last_milliseconds(), 0);
+}
+
 TEST_F(Frames, AFailureIsReportedOnceAndTheNextFrameRuns) {
   const auto frame = make(local());
   sound = false;
