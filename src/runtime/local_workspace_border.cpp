@@ -54,8 +54,9 @@ Region LocalWorkspace::import_memory(const ForeignMemory& foreign) {
   Region region;
   tenant_->call([&](ResidentWorkspace& resident) {
     Device& device = tenant_->core().pool().device();
-    Memory memory = tied(device.import_memory(foreign), tie_to(engine_, tenant_->core()), device);
-    region = resident.import_memory(last_buffer_ + 1, std::move(memory), foreign.bytes);
+    const Memory memory =
+        tied(device.import_memory(foreign), tie_to(engine_, tenant_->core()), device);
+    region = resident.import_memory(last_buffer_ + 1, memory, foreign.bytes);
   });
   ++last_buffer_;
   allocated_bytes_ += region.offset + region.bytes;

@@ -104,10 +104,10 @@ void ResidentWorkspace::allocate(BufferId id, uint64_t bytes, Reservation reserv
   buffers_.try_emplace(id, commons_.weights, *stream_, bytes, std::move(reservation));
 }
 
-Region ResidentWorkspace::import_memory(BufferId id, Memory memory, uint64_t bytes) {
+Region ResidentWorkspace::import_memory(BufferId id, const Memory& memory, uint64_t bytes) {
   require_room_for(id);
   const uint64_t start = reinterpret_cast<uintptr_t>(memory.get()) % kMemoryAlignment;
-  buffers_.try_emplace(id, commons_.weights, *stream_, account_, start, bytes, std::move(memory));
+  buffers_.try_emplace(id, commons_.weights, *stream_, account_, start, bytes, memory);
   return {id, start, bytes};
 }
 

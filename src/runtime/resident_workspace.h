@@ -43,7 +43,7 @@ class ResidentWorkspace {
   bool shares_memory() const;
 
   void allocate(BufferId id, uint64_t bytes, Reservation reservation);
-  Region import_memory(BufferId id, Memory memory, uint64_t bytes);
+  Region import_memory(BufferId id, const Memory& memory, uint64_t bytes);
   Memory export_memory(Region region);
   /// Returns the buffer's size.
   uint64_t free(BufferId buffer);

@@ -90,6 +90,9 @@ std::shared_ptr<std::byte> map_descriptor(int descriptor, uint64_t bytes) {
   };
   struct stat status{};
   check(fstat(descriptor, &status) == 0);
+  require(!S_ISCHR(status.st_mode),
+          "descriptor {} is not shared memory: what Vulkan exports needs its GPU, not the CPU",
+          descriptor);
   require(std::cmp_greater_equal(status.st_size, bytes),
           "the imported memory is too small: descriptor {} has {} bytes, not {}", descriptor,
           status.st_size, bytes);

@@ -151,16 +151,18 @@ TEST_F(Frames, TheCpuImportsSharedMemoryAndLeavesTheDescriptorAlone) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::tmpfile(), std::fclose);
   const int descriptor = fileno(file.get());
   ASSERT_EQ(ftruncate(descriptor, 64), 0);
-  const auto create = [&](uint64_t claimed) {
+  const auto create = [&](int given, uint64_t claimed) {
     const auto cpu = std::make_shared<Engine>(cpu::open_device({.threads = 1}));
     return make(std::make_unique<LocalWorkspace>(cpu),
                 {.output = ForeignMemory{.bytes = claimed - 32,
-                                         .descriptor = descriptor,
+                                         .descriptor = given,
                                          .allocation_bytes = claimed,
                                          .offset = 32}});
   };
-  EXPECT_TRUE(refuses([&] { create(65); }, "has 64 bytes, not 65"));
-  run(*create(64), 5);
+  EXPECT_TRUE(refuses([&] { create(descriptor, 65); }, "has 64 bytes, not 65"));
+  const std::unique_ptr<FILE, int (*)(FILE*)> device(std::fopen("/dev/null", "r"), std::fclose);
+  EXPECT_TRUE(refuses([&] { create(fileno(device.get()), 64); }, "needs its GPU"));
+  run(*create(descriptor, 64), 5);
   Bytes found(17);
   ASSERT_EQ(pread(descriptor, found.data(), found.size(), 32), 17);
   EXPECT_EQ(found, echo(5, 0));
