@@ -64,6 +64,9 @@ std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> bench_swap_command();
 std::unique_ptr<Command> generate_command();
 std::unique_ptr<Command> upscale_command();
+std::unique_ptr<Command> package_command();
+std::unique_ptr<Command> package_inspect_command();
+std::unique_ptr<Command> package_run_command();
 std::unique_ptr<Command> matmul_server_command();
 
 }  // namespace outboard::cli
