@@ -17,6 +17,7 @@ target_link_libraries(fuzz_model_files
 if(NOT OUTBOARD_FUZZ)
   add_executable(fuzz_seeds fuzz_seeds.cpp)
   target_compile_options(fuzz_seeds PRIVATE -O0)
-  target_link_libraries(fuzz_seeds
-    PRIVATE outboard_pictures outboard_sample_files outboard_test_support outboard_wire)
+  target_link_libraries(fuzz_seeds PRIVATE
+    outboard_example_packages outboard_pictures outboard_sample_files outboard_test_support
+    outboard_wire)
 endif()

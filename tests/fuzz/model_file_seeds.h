@@ -7,6 +7,7 @@
 #include "formats/pictures/files.h"
 #include "formats/pictures/profiles.h"
 #include "formats/rwkv_samples.h"
+#include "models/layer_package/sample_package.h"
 
 namespace outboard::fuzz {
 
@@ -31,6 +32,17 @@ inline std::vector<std::string> picture_seeds() {
   return seeds;
 }
 
+/// Every layer has the same eight bytes of weights.
+inline std::string small_network(const layer_package::Preset& preset) {
+  const uint64_t table_end = 16 + 64 * preset.layers.size();
+  std::string file = example::network_file(preset).substr(0, table_end + 8);
+  for (size_t layer = 0; layer < preset.layers.size(); ++layer) {
+    file = layer_package::with_field(file, layer, layer_package::kPositionField,
+                                     std::array<uint64_t, 2>{table_end, 8});
+  }
+  return file;
+}
+
 inline std::vector<std::string> model_file_seeds() {
   constexpr int64_t kWidth = 4;
   const formats::Tensors few{
@@ -50,6 +62,10 @@ inline std::vector<std::string> model_file_seeds() {
       formats::pytorch_archive(views, storages),
       formats::pytorch_archive(views, storages, true),
       formats::pytorch_stream(views, storages),
+      small_network(layer_package::preset_m()),
+      small_network(layer_package::preset_k()),
+      layer_package::sample_cubin(layer_package::sample_code("n", 2)),
+      R"({"version": 1, "spare_bytes": 0, "weight_bytes": {"n": 8}, "sha256": {"a": "00"}})",
       R"({"weight_map": {"a": "1.safetensors"}})",
       "1 '1' 1\n2 b'\\x80' 1\r\n3 \"'\\u2002\\n\" 5\n4 '1 ' 2\n",
   };

@@ -13,9 +13,9 @@ using formats::ByteReader;
 using formats::SharedBytes;
 
 constexpr std::string_view kBundleMagic = "__CLANG_OFFLOAD_BUNDLE__";
-constexpr uint64_t kMostBundleEntries = 256;
-constexpr size_t kMostSymbols = size_t{1} << 16;
-constexpr size_t kMostNameBytes = 4096;
+constexpr uint64_t kMostBundleEntries = 64;
+constexpr size_t kMostSymbols = size_t{1} << 14;
+constexpr size_t kMostNameBytes = 256;     // Longer names are cut; none that matters is.
 constexpr uint8_t kCudaKernelFlag = 0x10;  // In st_other.
 
 class ElfImage {
