@@ -47,7 +47,7 @@ std::unique_ptr<Kernel> make_fast_kernel(const Machine& machine, const BoundStep
     case Op::attention:
       return is_prompt(machine, call) ? make_prompt_attention(machine, call)
                                       : make_token_attention(machine, call);
-    case Op::reduce:
+    case Op::reduce: return make_reduction(machine, call);
     case Op::running_sum:
     case Op::argsort: return make_scan(machine, call);
     case Op::solve_triangular: return make_triangular_solver(machine, call);

@@ -27,7 +27,8 @@ std::unique_ptr<Kernel> make_softmax(const Machine& machine, const Call& call);
 std::unique_ptr<Kernel> make_rope(const Machine& machine, const Call& call);
 /// Null unless the operation is one of device/shared/formulas.h.
 std::unique_ptr<Kernel> make_formula(const Machine& machine, const Call& call);
-/// For reduce, running_sum and argsort.
+std::unique_ptr<Kernel> make_reduction(const Machine& machine, const Call& call);
+/// For running_sum and argsort.
 std::unique_ptr<Kernel> make_scan(const Machine& machine, const Call& call);
 std::unique_ptr<Kernel> make_triangular_solver(const Machine& machine, const Call& call);
 std::unique_ptr<Kernel> make_recurrence(const Machine& machine, const Call& call);

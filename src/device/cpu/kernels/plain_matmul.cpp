@@ -5,6 +5,7 @@
 #include "device/cpu/kernels/product_shape.h"
 #include "device/cpu/kernels/row_dots.h"
 #include "device/cpu/kernels/work_layout.h"
+#include "tensor/views.h"
 
 namespace outboard::cpu {
 namespace {
@@ -15,14 +16,6 @@ constexpr int64_t kTileRows = 24;
 // Whether neighbouring rows lie side by side, as those of the right-hand matrix in NumPy's a @ b.
 bool is_transposed(const Layout& weights) {
   return !weights.has_dense_rows() && weights.strides[1] == type_info(weights.type).block_bytes;
-}
-
-Layout as_it_lies(Layout weights) {
-  if (is_transposed(weights)) {
-    std::swap(weights.shape[0], weights.shape[1]);
-    std::swap(weights.strides[0], weights.strides[1]);
-  }
-  return weights;
 }
 
 // For few inputs, where reading the weights takes the time: dot products along their rows.
@@ -89,7 +82,8 @@ class PanelMatmul final : public Kernel {
       : machine_(machine),
         call_(call),
         shape_(call.inputs[0], call.inputs[1]),
-        weights_(machine, as_it_lies(call.inputs[0])),
+        weights_(machine,
+                 is_transposed(call.inputs[0]) ? transposed(call.inputs[0]) : call.inputs[0]),
         x_(machine, call.inputs[1]),
         result_(machine, call.output),
         width_(machine.simd->panel_width),

@@ -60,6 +60,8 @@ void RowAccess::write(const float* values, std::byte* row, Piece piece) const {
       std::memcpy(to, values, piece.count * sizeof(float));
   } else if (type_ == Type::f16 && dense_) {
     simd_->encode_f16(values, piece.count, to);
+  } else if (type_ == Type::bf16 && dense_) {
+    simd_->encode_bf16(values, piece.count, to);
   } else if (!is_real(type_)) {
     visit_integer_type(type_, [&](auto type) {
       for (int64_t i = 0; i < piece.count; ++i) store_number(type, to + i * stride_, values[i]);

@@ -5,7 +5,6 @@
 #include "device/cpu/kernels/row_access.h"
 #include "device/cpu/kernels/work_layout.h"
 #include "device/shared/sort_key.h"
-#include "graph/scalar_math.h"
 
 namespace outboard::cpu {
 namespace {
@@ -24,7 +23,6 @@ class Scan final : public Kernel {
     const Tensor& x = call_.inputs[0];
     for_each_item(machine_, x.rows(), x.columns(), [&](int64_t row, int thread) {
       std::byte* to = call_.output.row(row);
-      if (call_.op == Op::reduce) store_float(call_.output.type, to, reduce(x.row(row)));
       if (call_.op == Op::running_sum) accumulate(x.row(row), to);
       if (call_.op == Op::argsort) sort(x.row(row), keys_.in(work, thread), to);
     });
@@ -39,21 +37,6 @@ class Scan final : public Kernel {
       const float* values = input_.read(row, piece, buffer.data());
       for (int64_t i = 0; i < piece.count; ++i) visit(piece.first + i, values[i]);
     });
-  }
-
-  float reduce(std::byte* row) const {
-    const Reduction reduction = call_.parameters.as<ReduceParameters>().reduction;
-    if (reduction >= Reduction::maximum) {
-      float peak = no_extreme(reduction);
-      for_each_value(row, [&](int64_t /*column*/, float value) {
-        peak = pick_extreme(reduction, peak, value);
-      });
-      return peak;
-    }
-    double sum = 0;
-    for_each_value(row, [&](int64_t /*column*/, float value) { sum += value; });
-    if (reduction == Reduction::mean) sum /= static_cast<double>(call_.inputs[0].columns());
-    return static_cast<float>(sum);
   }
 
   void accumulate(std::byte* row, std::byte* to) const {

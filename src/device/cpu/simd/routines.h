@@ -25,6 +25,7 @@ struct RowRoutines {
   /// From any real type. Row i goes to `to + i * to_stride`.
   void (*decode)(const Rows& from, int64_t count, float* to, int64_t to_stride);
   void (*encode_f16)(const float* from, int64_t count, std::byte* to);
+  void (*encode_bf16)(const float* from, int64_t count, std::byte* to);
   /// add, subtract, multiply or divide
   void (*combine)(Op op, const float* left, const float* right, int64_t count, float* to);
   /// (x - origin) * factor + bias

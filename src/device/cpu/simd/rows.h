@@ -95,6 +95,23 @@ inline void encode_f16(const float* from, int64_t count, std::byte* to) {
   for (; i < count; ++i) store(to + 2 * i, float_to_f16(from[i]));
 }
 
+/// As float_to_bf16.
+inline void encode_bf16(const float* from, int64_t count, std::byte* to) {
+  const hn::Rebind<uint16_t, FloatTag> halves;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const Floats values = load_floats(from + i);
+    const Words bits = hn::BitCast(kWords, values);
+    const Words odd = hn::And(hn::ShiftRight<16>(bits), hn::Set(kWords, 1));
+    const Words rounded = hn::IfThenElse(hn::RebindMask(kWords, hn::IsNaN(values)),
+                                         hn::Or(bits, hn::Set(kWords, 0x400000)),
+                                         hn::Add(hn::Add(bits, odd), hn::Set(kWords, 0x7fff)));
+    hn::StoreU(hn::DemoteTo(halves, hn::BitCast(kInts, hn::ShiftRight<16>(rounded))), halves,
+               reinterpret_cast<uint16_t*>(to) + i);
+  }
+  for (; i < count; ++i) store(to + 2 * i, float_to_bf16(from[i]));
+}
+
 /// to = function(inputs...), vector by vector.
 template <typename Map, typename... Inputs>
 HWY_INLINE void map(int64_t count, float* to, const Map& function, const Inputs*... inputs) {
@@ -234,9 +251,9 @@ inline float exponentiate(float* x, int64_t count, float peak) {
   return sum(x, count);
 }
 
-inline constexpr RowRoutines kRowRoutines = {decode,   encode_f16,  combine,          rescale,
-                                             apply,    sum,         squared_distance, maximum,
-                                             add_mask, exponentiate};
+inline constexpr RowRoutines kRowRoutines = {decode,  encode_f16, encode_bf16, combine,
+                                             rescale, apply,      sum,         squared_distance,
+                                             maximum, add_mask,   exponentiate};
 
 }  // namespace outboard::cpu::simd::OUTBOARD_SIMD
 HWY_AFTER_NAMESPACE();
