@@ -122,11 +122,78 @@ void add_array_attentions(Cases& cases) {
   }
 }
 
+// GELU of (operand - x) * x, then a scale, with every kind of operand that a stream has.
+void add_array_chain(Cases& cases, Type type, const Shape& shape, const Shape& operand) {
+  const auto build = [=](Scene& scene) {
+    const ValueId x = scene.input(type, shape, Form::dense, 2);
+    ValueId y = scene.apply(Op::subtract, {scene.input(type, operand), x});
+    y = scene.apply(Op::unary, {scene.apply(Op::multiply, {y, x})}, with(Function::gelu_erf));
+    y = scene.apply(Op::divide,
+                    {scene.positive(type, operand),
+                     scene.apply(Op::scale, {y}, Parameters::of(ScaleParameters{2, 1}))});
+    scene.store(Op::add, {y, scene.input(Type::f32, operand)}, {}, type);
+    scene.allow(tolerance::kFloat32);
+    scene.set_least_scale(1);
+  };
+  cases.push_back({"fused_array_chain",
+                   fmt::format("{}{} with {}", name_of(type), to_string(shape), to_string(operand)),
+                   build});
+}
+
+void add_array_chains(Cases& cases) {
+  for (const Shape& operand : {dims(1), dims(36), dims(1, 50), dims(36, 50), dims(1, 1, 3),
+                               dims(36, 1, 3), dims(36, 50, 3)})
+    add_array_chain(cases, Type::bf16, dims(36, 50, 3), operand);
+  for (const Shape& operand : {dims(1), dims(4099), dims(4099, 3)})
+    add_array_chain(cases, Type::f16, dims(4099, 3), operand);
+  add_array_chain(cases, Type::f32, dims(1028, 1021), dims(1028));
+  for (uint32_t number = 0; number < kFunctionCount; ++number) {
+    const auto function = static_cast<Function>(number);
+    const bool needs_positive = function == Function::log || function == Function::log1p ||
+                                function == Function::sqrt || function == Function::rsqrt ||
+                                function == Function::reciprocal;
+    cases.push_back(
+        {"unary", fmt::format("function {} of f16", number), [=](Scene& scene) {
+           const ValueId x = needs_positive ? scene.positive(Type::f16, dims(1200))
+                                            : scene.input(Type::f16, dims(1200), Form::dense, 6);
+           scene.store(Op::unary, {x}, with(function));
+           scene.store(Op::gated, {x, scene.input(Type::bf16, dims(1200))}, with(function));
+           scene.allow(tolerance::kFloat32);
+         }});
+  }
+  cases.push_back({"copy", "many floats to bf16", [](Scene& scene) {
+                     scene.store(Op::copy, {scene.input(Type::f32, dims(70001))}, {}, Type::bf16);
+                   }});
+}
+
+void add_array_rows(Cases& cases, Type type, const Shape& shape) {
+  const auto build = [=](Scene& scene) {
+    const ValueId x = scene.input(type, shape, Form::dense, 4);
+    for (const Op op : {Op::layer_norm, Op::rms_norm}) {
+      const ValueId normal = scene.apply(op, {x}, with_epsilon());
+      const ValueId scaled = scene.apply(Op::multiply, {normal, scene.input(type, dims(shape[0]))});
+      const Shape bias = op == Op::layer_norm ? dims(shape[0]) : shape;
+      scene.store(Op::add, {scaled, scene.input(Type::f32, bias)}, {}, type);
+    }
+    // Small probabilities are subnormal in f16.
+    scene.store(Op::softmax, {x}, Parameters::of(SoftmaxParameters{0.7F}));
+    scene.allow(tolerance::kFloat32);
+  };
+  cases.push_back(
+      {"fused_array_rows", fmt::format("{}{}", name_of(type), to_string(shape)), build});
+}
+
 }  // namespace
 
 void add_array_cases(Cases& cases) {
   add_dense_products(cases);
   add_array_attentions(cases);
+  add_array_chains(cases);
+  // Widths on both sides of a lane, a team and a block for each row.
+  for (const Shape& shape :
+       {dims(32, 133), dims(100, 7, 3), dims(1024, 5), dims(1028, 3), dims(32768, 2), dims(32772)})
+    add_array_rows(cases, shape[0] % 16 == 0 ? Type::bf16 : Type::f16, shape);
+  add_array_rows(cases, Type::f32, dims(1028, 1021));
 }
 
 }  // namespace outboard::check

@@ -6,6 +6,7 @@ set(kernel_sources
   kernels/convolution.cu kernels/window_attention.cu
   kernels/experts.cu kernels/routing.cu
   kernels/low_rank.cu kernels/time_mix.cu
+  kernels/matmul_bytes.cu
   kernels/half_rows.cu kernels/heads.cu kernels/matmul_mma.cu kernels/matmul_plain.cu
   kernels/matmul_staging.cu kernels/matvec.cu kernels/move.cu kernels/pack.cu kernels/rowwise.cu)
 set(host_sources

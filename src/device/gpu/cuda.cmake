@@ -66,7 +66,8 @@ if(OUTBOARD_GPU_EMULATE_AMD)
 endif()
 
 # Warpgroup instructions exist on exactly one generation.
-add_library(outboard_hopper OBJECT kernels/maps_hopper.cu kernels/matmul_hopper.cu)
+add_library(outboard_hopper OBJECT
+  kernels/attention_hopper.cu kernels/maps_hopper.cu kernels/matmul_hopper.cu)
 target_include_directories(outboard_hopper PRIVATE ${PROJECT_SOURCE_DIR}/src)
 set_target_properties(outboard_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
 target_compile_options(outboard_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)

@@ -27,12 +27,29 @@ bool is_tile_source(const Tensor& cache) {
          cache.has_aligned_rows(16);
 }
 
+// Queries are read in pairs, and results written in fours.
 bool suits(const Attention& attention) {
+  const auto holds = [](const Tensor& tensor, int elements) {
+    return tensor.has_aligned_rows(int64_t{elements} * type_info(tensor.type).block_bytes);
+  };
   return !attention.k.empty() && is_tile_source(attention.k) && is_tile_source(attention.v) &&
-         attention.q.type == Type::f32 && attention.q.has_aligned_rows(8) &&
-         attention.output.type == Type::f32 && attention.output.has_aligned_rows(16) &&
-         attention.scoring.parameters.visible == Visible::all &&
+         holds(attention.q, 2) && holds(attention.output, 4) &&
          std::abs(attention.scoring.parameters.soft_cap) <= kMaxSoftCap;
+}
+
+bool suits_warpgroups(const Attention& attention, const Capabilities& device) {
+  constexpr int64_t kLeastTokens = 64;
+  // That kernel never splits the cells, which few tokens on a long cache need.
+  constexpr int64_t kMostUnsplitCells = 2048;
+  const auto& [q, k, v, output, scoring] = attention;
+  const bool alike = std::ranges::all_of(std::array{k, v, output}, [&](const Tensor& tensor) {
+    return tensor.type == attention.q.type && tensor.columns() == attention.q.columns();
+  });
+  return device.warpgroup_mma && alike && q.type != Type::f32 &&
+         (q.columns() == 64 || q.columns() == 128) && output.has_aligned_rows(4) && !scoring.mask &&
+         scoring.sinks == nullptr && scoring.parameters.soft_cap == 0 &&
+         scoring.parameters.scale > 0 && q.shape[1] >= kLeastTokens &&
+         (k.shape[1] <= kMostUnsplitCells || q.rows() >= kLeastTokens * device.multiprocessors);
 }
 
 // As in latent attention.
@@ -63,7 +80,10 @@ class Planner {
     args_.group = static_cast<int>(attention.q.shape[2] / attention.k.shape[2]);
     args_.rows = static_cast<int>(attention.q.shape[1]) * args_.group;
     const int64_t widest = std::max(attention.k.columns(), attention.v.columns());
-    if (!args_.decodes && widest <= kSliceColumns) {
+    args_.causal = attention.scoring.parameters.visible == Visible::causal;
+    const bool plain =
+        attention.q.type == Type::f32 && attention.output.type == Type::f32 && !args_.causal;
+    if (plain && !args_.decodes && widest <= kSliceColumns) {
       form_ = generating() ? Form::few_rows : Form::many_rows;
       slice_columns_ = widest <= 64 ? 64 : kSliceColumns;
       args_.fetched_caches = 2;
@@ -180,6 +200,10 @@ class Planner {
 }  // namespace flash
 
 void add_attention(Launches& launches, const Attention& attention) {
+  if (flash::suits_warpgroups(attention, launches.capabilities()) &&
+      add_hopper_attention(launches, attention)) {
+    return;
+  }
   if (flash::suits(attention)) {
     flash::Planner planner(attention, launches.capabilities());
     if (planner.choose_teams()) return planner.add_to(launches);

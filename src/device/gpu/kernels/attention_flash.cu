@@ -28,7 +28,9 @@ __global__ void OUTBOARD_BOUNDS(most_threads(kForm), kForm == Form::general ? 1 
   Fixed& fixed = *reinterpret_cast<Fixed*>(dynamic_shared_memory());
   std::byte* after_fixed = dynamic_shared_memory() + sizeof(Fixed);
   const Teams teams = kGeneral ? args.teams : teams_of(kForm);
-  const Share share(args, teams, static_cast<int>(blockIdx.x));
+  Share share(args, teams, static_cast<int>(blockIdx.x));
+  const bool causal = kGeneral && args.causal;
+  if (causal) share.drop_unseen_tiles(args);
   const TileFlags flags(args, share, fixed);
   const Tiles<kColumns, kForm> tiles(args, share);
   const int slice = team_index() % teams.slices;
@@ -41,7 +43,8 @@ __global__ void OUTBOARD_BOUNDS(most_threads(kForm), kForm == Form::general ? 1 
   tiles.prefetch();
   __syncthreads();
   await_inputs(context);
-  const auto queries = rows.load_queries(slice * kColumns, args.caches[0].columns);
+  const auto queries = rows.load_queries(kGeneral ? attention.q.type : Type::f32, slice * kColumns,
+                                         args.caches[0].columns);
   if (args.scans_mask) {
     flags.scan();
     __syncthreads();
@@ -90,6 +93,7 @@ __global__ void OUTBOARD_BOUNDS(most_threads(kForm), kForm == Form::general ? 1 
       rows.scale(attention.scoring.parameters, scores);
       if constexpr (!kSpareRegisters) load_masks(tile, cell);
       if (flags.biased(tile)) rows.apply_masks(masks, scores);
+      if (causal) rows.hide_unseen(share.first_cell(tile) + cell, scores);
       rows.accumulate(tiles.at(1, stage, slice, cell), scores);
     }
     if (!tiles.decodes()) {
@@ -107,7 +111,8 @@ __global__ void OUTBOARD_BOUNDS(most_threads(kForm), kForm == Form::general ? 1 
                    team_sums + team_index() * kTeamRows * sums_pitch(kColumns),
                    share.rows - team_row);
   __syncthreads();
-  merge_and_store<kColumns>(args, share, fixed, team_sums, context);
+  merge_and_store<kColumns>(args, share, fixed, team_sums,
+                            kGeneral ? attention.output.type : Type::f32, context);
 }
 
 __global__ void OUTBOARD_BOUNDS(kMergingThreads, 2)

@@ -21,7 +21,8 @@ inline constexpr int kMaxTeams = 10;
 inline constexpr int kMaskFlags = 256;
 inline constexpr int kPartsInFlight = 4;  ///< That a merging thread loads at once.
 
-/// The first two are for f16 caches of one slice, and have their teams compiled in.
+/// The first two are for f16 caches of one slice, f32 queries and results, and no causality beyond
+/// the mask's. They have their teams compiled in.
 enum class Form : uint8_t { few_rows, many_rows, general };
 
 /// A block has a team for each group of rows, group of cells and slice; slices count fastest.
@@ -77,6 +78,7 @@ struct Arguments {
   std::array<Cache, 2> caches;
   int fetched_caches;  ///< 1 if the values are the first columns of the keys.
   bool decodes;
+  bool causal;
 
   int group;  ///< Query heads for each KV head.
   int rows;

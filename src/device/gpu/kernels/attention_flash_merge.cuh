@@ -2,6 +2,7 @@
 #pragma once
 
 #include "device/gpu/kernels/attention_flash_share.cuh"
+#include "device/gpu/kernels/quads.cuh"
 #include "device/gpu/kernels/reduce.cuh"
 
 namespace outboard::gpu::flash {
@@ -23,13 +24,15 @@ struct Part {
   }
 };
 
-OUTBOARD_DEVICE void store_result(const Arguments& args, RowIndex at, int quad, Part part) {
+OUTBOARD_DEVICE void store_result(const Arguments& args, Type type, RowIndex at, int quad,
+                                  Part part) {
   if (quad * 4 >= args.caches[1].columns) return;
   part.merge({sink_of(args.attention.scoring, at.i2), 1}, {});
   const float factor = inverse_total(part.total);
-  store(args.attention.output.row(at.i2, at.i1, at.i3) + quad * sizeof(float4),
-        float4{part.sums.x * factor, part.sums.y * factor, part.sums.z * factor,
-               part.sums.w * factor});
+  const Quads<1> result{
+      {part.sums.x * factor, part.sums.y * factor, part.sums.z * factor, part.sums.w * factor}};
+  result.write(
+      type, args.attention.output.row(at.i2, at.i1, at.i3), [&](int) { return quad; }, UINT32_MAX);
 }
 
 // The parts of one row in Context::work. For each split there are the sums, then the statistics.
@@ -79,7 +82,7 @@ class SplitParts {
 // Merges the teams' parts, and then, in the last block to finish, those of the splits.
 template <int kColumns>
 OUTBOARD_DEVICE void merge_and_store(const Arguments& args, const Share& share, Fixed& fixed,
-                                     const float* team_sums, const Context& context) {
+                                     const float* team_sums, Type type, const Context& context) {
   constexpr int kSliceQuads = kColumns / 4;
   const Teams& teams = share.teams;
   const int quads = teams.slices == 1 ? kSliceQuads : args.part_quads;
@@ -96,7 +99,7 @@ OUTBOARD_DEVICE void merge_and_store(const Arguments& args, const Share& share, 
                  load<float4>(team_sums + slot * sums_pitch(kColumns) + quad % kSliceQuads * 4));
     }
     if (args.splits == 1) {
-      store_result(args, share.query(row), quad, part);
+      store_result(args, type, share.query(row), quad, part);
     } else {
       SplitParts(args, share.unsplit, row, quads, context).put(share.split, quad, part);
     }
@@ -108,7 +111,8 @@ OUTBOARD_DEVICE void merge_and_store(const Arguments& args, const Share& share, 
   if (!fixed.last) return;
   for (int item = thread; item < share.rows * quads; item += share.threads) {
     const SplitParts parts(args, share.unsplit, item / quads, quads, context);
-    store_result(args, share.query(item / quads), item % quads, parts.merged(item % quads, 0, 1));
+    store_result(args, type, share.query(item / quads), item % quads,
+                 parts.merged(item % quads, 0, 1));
   }
 }
 
@@ -131,7 +135,7 @@ OUTBOARD_DEVICE void merge_in_grid(const Arguments& args, const Context& context
                  {other(part.sums.x), other(part.sums.y), other(part.sums.z), other(part.sums.w)});
     }
     if (thread == item * lanes && row < share.rows)
-      store_result(args, share.query(row), quad, part);
+      store_result(args, args.attention.output.type, share.query(row), quad, part);
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "device/gpu/kernels/attention_flash_share.cuh"
+#include "device/gpu/kernels/quads.cuh"
 #include "device/gpu/kernels/reduce.cuh"
 #include "device/gpu/kernels/tensor_core.cuh"
 
@@ -42,8 +43,17 @@ class TeamRows {
   };
 
   /// Loading and narrowing are apart, so that other loads can start in between.
-  OUTBOARD_DEVICE RawQueries load_queries(int first_column, int columns) const {
+  OUTBOARD_DEVICE RawQueries load_queries(Type type, int first_column, int columns) const {
     RawQueries raw;
+    if (type != Type::f32) {
+#pragma unroll
+      for (int i = 0; i < kColumns / 4; ++i) {
+        const int column = first_column + i / 2 * 8 + team_lane() % 4 * 2;
+        const auto bits = load<uint32_t>(query_rows_[i % 2] + min(column, columns - 2) * 2);
+        raw.pairs[i] = widen_pair(type, column < columns ? bits : 0);
+      }
+      return raw;
+    }
 #pragma unroll
     for (int i = 0; i < kColumns / 4; ++i) {
       const int octet = first_column + i / 2 * 8;
@@ -131,6 +141,13 @@ class TeamRows {
   OUTBOARD_DEVICE void apply_masks(const Scores& masks, Scores& scores) const {
     for_each(scores, [&](float& value, int part, int i) {
       value = add_mask(value, scorers_[i / 2].slope(), masks[part][i]);
+    });
+  }
+
+  OUTBOARD_DEVICE void hide_unseen(int first_cell, Scores& scores) const {
+    const int own_cell = first_cell + team_lane() % 4 * 2;
+    for_each(scores, [&](float& value, int part, int i) {
+      if (own_cell + part * 8 + i % 2 >= scorers_[i / 2].visible()) value = -kInfinity;
     });
   }
 

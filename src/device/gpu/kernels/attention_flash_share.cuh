@@ -46,6 +46,12 @@ struct Share {
     return {index / group, kv_head * group + index % group, batch};
   }
 
+  /// Keeps one tile, even if no row sees it.
+  OUTBOARD_DEVICE void drop_unseen_tiles(const Arguments& args) {
+    const int seen = visible_cells(args.attention.scoring.parameters, query(rows - 1).i1, cells);
+    tiles = max(divide_up(divide_up(seen, teams.tile_cells()) - split, splits), 1);
+  }
+
   OUTBOARD_DEVICE int first_cell(int tile) const {
     return (tile * splits + split) * teams.tile_cells();
   }

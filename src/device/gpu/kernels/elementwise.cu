@@ -1,6 +1,5 @@
 #include "device/gpu/kernels/elements.cuh"
-#include "device/gpu/kernels/elementwise.h"
-#include "graph/scalar_math.h"
+#include "device/gpu/kernels/elementwise_stream.cuh"
 
 namespace outboard::gpu {
 namespace {
@@ -24,25 +23,6 @@ OUTBOARD_DEVICE Values<kWidth> read_values(const Tensor& tensor, RowIndex row, i
   }
 }
 
-OUTBOARD_DEVICE float apply(const ElementwiseChain::Instruction& instruction, float x, float y) {
-  const std::array<float, 3>& constants = instruction.constants;
-  switch (instruction.op) {
-    case Op::add: return x + y;
-    case Op::subtract: return x - y;
-    case Op::multiply: return x * y;
-    case Op::divide: return x / y;
-    case Op::maximum: return fmaxf(x, y);
-    case Op::minimum: return fminf(x, y);
-    case Op::maximum_or_nan: return maximum_or_nan(x, y);
-    case Op::minimum_or_nan: return minimum_or_nan(x, y);
-    case Op::power: return powf(x, y);
-    case Op::scale: return fmaf(x, constants[0], constants[1]);
-    case Op::clamp: return fmaxf(fminf(x, constants[1]), constants[0]);
-    case Op::gated_clamped: return clamped_gate({constants[0], constants[1], constants[2]}, x, y);
-    default: return evaluate(instruction.function, x) * (instruction.op == Op::gated ? y : 1);
-  }
-}
-
 template <int kWidth>
 __global__ void __launch_bounds__(kThreads)
     elementwise(OUTBOARD_ARGUMENTS ElementwiseChain chain, Context context) {
@@ -61,8 +41,9 @@ __global__ void __launch_bounds__(kThreads)
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) {
         const bool swapped = instruction.operand_first;
-        running.at[i] = apply(instruction, swapped ? operand.at[i] : running.at[i],
-                              swapped ? running.at[i] : operand.at[i]);
+        running.at[i] = apply_operation(instruction.op, instruction.function, instruction.constants,
+                                        swapped ? operand.at[i] : running.at[i],
+                                        swapped ? running.at[i] : operand.at[i]);
       }
     }
     if constexpr (kWidth == 1) {
@@ -73,17 +54,56 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
-}  // namespace
+__global__ void OUTBOARD_BOUNDS(stream::kThreads, 4)
+    elementwise_stream(OUTBOARD_ARGUMENTS stream::Chain chain, Context context) {
+  begin_kernel(context);
+  stream::run_chain(in_place(chain));
+}
 
-void add_elementwise(Launches& launches, const ElementwiseChain& chain) {
-  bool wide = has_float4_rows(chain.input) && has_float4_rows(chain.output);
+template <typename Chain, typename Visitor>
+void for_each_tensor(Chain& chain, const Visitor& visit) {
+  visit(chain.input);
+  visit(chain.output);
   for (int step = 0; step < chain.length; ++step) {
-    const Tensor& operand = chain.instructions[step].operand;
-    wide = wide && (!operand || has_float4_rows(operand));
+    if (chain.instructions[step].operand) visit(chain.instructions[step].operand);
   }
+}
+
+bool has_float4_tensors(const ElementwiseChain& chain) {
+  bool all = true;
+  for_each_tensor(chain, [&](const Tensor& tensor) { all = all && has_float4_rows(tensor); });
+  return all;
+}
+
+void add_strided(Launches& launches, const ElementwiseChain& chain) {
+  const bool wide = has_float4_tensors(chain);
   launches.add("elementwise", wide ? elementwise<4> : elementwise<1>,
                strided_geometry(chain.output.elements(), kThreads * (wide ? 4 : 1), kThreads),
                chain);
+}
+
+// The elements after the last whole quad of a stream. Each tensor then has all elements, or one.
+ElementwiseChain rest_of(ElementwiseChain chain) {
+  for_each_tensor(chain, [](Tensor& tensor) {
+    const int64_t count = tensor.elements();
+    tensor = {Layout::dense(tensor.type, {count % 4, 1, 1, 1}),
+              tensor.data + count / 4 * quad_bytes(tensor.type)};
+  });
+  return chain;
+}
+
+}  // namespace
+
+void add_elementwise(Launches& launches, const ElementwiseChain& chain) {
+  const bool narrow = chain.input.type != Type::f32 || chain.output.type != Type::f32;
+  const std::optional<stream::Chain> streamed =
+      narrow || is_large(chain.output) ? stream::chain_of(chain) : std::nullopt;
+  if (!streamed) return add_strided(launches, chain);
+  launches.add("elementwise_stream", elementwise_stream,
+               {.blocks = divide_up<int64_t>(streamed->quads, stream::kThreads * stream::kQuads),
+                .threads = stream::kThreads},
+               *streamed);
+  if (chain.output.elements() % 4 != 0) add_strided(launches, rest_of(chain));
 }
 
 }  // namespace outboard::gpu

@@ -8,7 +8,7 @@
 
 namespace outboard::gpu {
 
-/// Elementwise operations, each applied to the result of the one before.
+/// Elementwise operations, each applied to the result of the one before. With none, a conversion.
 struct ElementwiseChain {
   struct Instruction {
     Op op;

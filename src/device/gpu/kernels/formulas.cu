@@ -1,36 +1,14 @@
 // A thread for each element of the result, in an order that keeps a team's accesses together.
-#include <bit>
 #include <tuple>
 
+#include "device/gpu/kernels/divisor.cuh"
 #include "device/gpu/kernels/formulas.h"
-#include "device/gpu/kernels/platform.cuh"
 #include "device/shared/formulas.h"
 
 namespace outboard::gpu {
 namespace {
 
 constexpr int kThreads = 256;
-
-// Divides numbers below 2^31 with one multiplication (Granlund and Montgomery, 1994).
-struct Divisor {
-  uint32_t value;
-  uint32_t multiplier;
-  int shift;
-
-  static Divisor of(int64_t divisor) {
-    const auto value = static_cast<uint32_t>(divisor);
-    const int shift = std::bit_width(value - 1);
-    return {value, static_cast<uint32_t>((((uint64_t{1} << shift) - value) << 32) / value + 1),
-            shift};
-  }
-
-  // Leaves the quotient in `number`, and returns the remainder.
-  OUTBOARD_DEVICE int split(int64_t& number) const {
-    const auto low = static_cast<uint32_t>(number);
-    number = number > INT32_MAX ? number / value : (__umulhi(low, multiplier) + low) >> shift;
-    return static_cast<int>(low - static_cast<uint32_t>(number) * value);
-  }
-};
 
 // An element's number has a digit for each dimension, in the order of the result's strides. If
 // the input lies the other way round, a strip of its lowest bits keeps whole sectors of the result

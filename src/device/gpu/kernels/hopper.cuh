@@ -2,6 +2,7 @@
 #pragma once
 
 #include "device/gpu/kernels/platform.cuh"
+#include "tensor/type.h"
 
 namespace outboard::gpu {
 
@@ -32,11 +33,25 @@ class Barrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
   }
 
-  /// Starts a copy to shared memory, and arrives; the phase lasts until the bytes are there.
-  OUTBOARD_DEVICE void arrive_with_copy(void* shared, const void* global, int bytes, Reuse reuse) {
+  /// The phase then lasts until copies have brought so many bytes.
+  OUTBOARD_DEVICE void arrive_expecting(int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address()),
                  "r"(bytes)
                  : "memory");
+  }
+
+  /// Starts copying one box of a tensor map of four dimensions, from the element at `first`.
+  OUTBOARD_DEVICE void copy_box(void* shared, const void* map, int4 first) {
+    asm volatile(
+        "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes "
+        "[%0], [%1, {%2, %3, %4, %5}], [%6];" ::"r"(shared_address(shared)),
+        "l"(map), "r"(first.x), "r"(first.y), "r"(first.z), "r"(first.w), "r"(address())
+        : "memory");
+  }
+
+  /// Starts a copy to shared memory, and arrives; the phase lasts until the bytes are there.
+  OUTBOARD_DEVICE void arrive_with_copy(void* shared, const void* global, int bytes, Reuse reuse) {
+    arrive_expecting(bytes);
     asm volatile(
         "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
         "[%0], [%1], %2, [%3], %4;" ::"r"(shared_address(shared)),
@@ -67,6 +82,36 @@ OUTBOARD_DEVICE uint64_t matrix_descriptor(const void* shared, int along_bytes, 
          static_cast<uint64_t>(across_bytes >> 4) << 32;
 }
 
+/// The same for an operand in rows of 128 swizzled bytes, by the bytes from one slab of such rows
+/// to the next, and from one eight rows to the next.
+OUTBOARD_DEVICE uint64_t swizzled_descriptor(const void* shared, int slab_bytes, int octet_bytes) {
+  return matrix_descriptor(shared, slab_bytes, octet_bytes) | uint64_t{1} << 62;
+}
+
+OUTBOARD_DEVICE uint64_t advanced(uint64_t descriptor, int bytes) {
+  return descriptor + bytes / 16;
+}
+
+/// One of the block's numbered barriers, which is passed when `threads` have arrived or wait.
+OUTBOARD_DEVICE void await_named(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+OUTBOARD_DEVICE void arrive_named(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+/// Hands a warpgroup's registers to those that grow theirs.
+template <int kRegisters>
+OUTBOARD_DEVICE void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
+template <int kRegisters>
+OUTBOARD_DEVICE void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(kRegisters));
+}
+
 /// Goes between writing a product's registers and starting it.
 OUTBOARD_DEVICE void warpgroup_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
@@ -91,46 +136,73 @@ OUTBOARD_DEVICE void pin(uint32_t (&operand)[4]) {
   for (uint32_t& word : operand) asm volatile("" : "+r"(word)::"memory");
 }
 
-#define OUTBOARD_SUMS(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
+#define OUTBOARD_PART(i) "+f"(sums[i][0]), "+f"(sums[i][1]), "+f"(sums[i][2]), "+f"(sums[i][3])
+#define OUTBOARD_PARTS(i) \
+  OUTBOARD_PART(i), OUTBOARD_PART(i + 1), OUTBOARD_PART(i + 2), OUTBOARD_PART(i + 3)
+#define OUTBOARD_SUMS_32 OUTBOARD_PARTS(0)
+#define OUTBOARD_SUMS_64 OUTBOARD_SUMS_32, OUTBOARD_PARTS(4)
+#define OUTBOARD_SUMS_128 OUTBOARD_SUMS_64, OUTBOARD_PARTS(8), OUTBOARD_PARTS(12)
+#define OUTBOARD_NAMES_32 "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
+#define OUTBOARD_NAMES_64 \
+  OUTBOARD_NAMES_32       \
+  ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define OUTBOARD_NAMES_128                                                             \
+  OUTBOARD_NAMES_64                                                                    \
+  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+  "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define OUTBOARD_WGMMA_OF(types, width, operands, ...)                     \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32." types \
+               " {" OUTBOARD_NAMES_##width "}, " operands                  \
+               : OUTBOARD_SUMS_##width                                     \
+               : __VA_ARGS__)
+#define OUTBOARD_WGMMA(...)                      \
+  if constexpr (kType == Type::f16) {            \
+    OUTBOARD_WGMMA_OF("f16.f16", __VA_ARGS__);   \
+  } else {                                       \
+    OUTBOARD_WGMMA_OF("bf16.bf16", __VA_ARGS__); \
+  }
 
 /// Starts sums += a * b, for 64 x 16 by 16 x 128. Each team holds 16 rows, laid out as for `mma`.
+/// b lies in shared memory column by column, or with kByRows row by row.
+template <Type kType = Type::f16, bool kByRows = false>
 OUTBOARD_DEVICE void warpgroup_mma(float (&sums)[16][4], const uint32_t (&a)[4], uint64_t b) {
-  asm volatile(
-      "wgmma.mma_async.sync.aligned.m64n128k16.f32.f16.f16 {"
-      "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
-      "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, "
-      "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, "
-      "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-      "}, {%64, %65, %66, %67}, %68, 1, 1, 1, 0;"
-      : OUTBOARD_SUMS(0), OUTBOARD_SUMS(1), OUTBOARD_SUMS(2), OUTBOARD_SUMS(3), OUTBOARD_SUMS(4),
-        OUTBOARD_SUMS(5), OUTBOARD_SUMS(6), OUTBOARD_SUMS(7), OUTBOARD_SUMS(8), OUTBOARD_SUMS(9),
-        OUTBOARD_SUMS(10), OUTBOARD_SUMS(11), OUTBOARD_SUMS(12), OUTBOARD_SUMS(13),
-        OUTBOARD_SUMS(14), OUTBOARD_SUMS(15)
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+  OUTBOARD_WGMMA(128, "{%64, %65, %66, %67}, %68, 1, 1, 1, %69;", "r"(a[0]), "r"(a[1]), "r"(a[2]),
+                 "r"(a[3]), "l"(b), "n"(int{kByRows}))
 }
 
 /// The same by 16 x 64.
+template <Type kType = Type::f16, bool kByRows = false>
 OUTBOARD_DEVICE void warpgroup_mma(float (&sums)[8][4], const uint32_t (&a)[4], uint64_t b) {
-  asm volatile(
-      "wgmma.mma_async.sync.aligned.m64n64k16.f32.f16.f16 {"
-      "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, "
-      "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-      "}, {%32, %33, %34, %35}, %36, 1, 1, 1, 0;"
-      : OUTBOARD_SUMS(0), OUTBOARD_SUMS(1), OUTBOARD_SUMS(2), OUTBOARD_SUMS(3), OUTBOARD_SUMS(4),
-        OUTBOARD_SUMS(5), OUTBOARD_SUMS(6), OUTBOARD_SUMS(7)
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+  OUTBOARD_WGMMA(64, "{%32, %33, %34, %35}, %36, 1, 1, 1, %37;", "r"(a[0]), "r"(a[1]), "r"(a[2]),
+                 "r"(a[3]), "l"(b), "n"(int{kByRows}))
 }
 
 /// The same by 16 x 32.
+template <Type kType = Type::f16, bool kByRows = false>
 OUTBOARD_DEVICE void warpgroup_mma(float (&sums)[4][4], const uint32_t (&a)[4], uint64_t b) {
-  asm volatile(
-      "wgmma.mma_async.sync.aligned.m64n32k16.f32.f16.f16 {"
-      "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15"
-      "}, {%16, %17, %18, %19}, %20, 1, 1, 1, 0;"
-      : OUTBOARD_SUMS(0), OUTBOARD_SUMS(1), OUTBOARD_SUMS(2), OUTBOARD_SUMS(3)
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));
+  OUTBOARD_WGMMA(32, "{%16, %17, %18, %19}, %20, 1, 1, 1, %21;", "r"(a[0]), "r"(a[1]), "r"(a[2]),
+                 "r"(a[3]), "l"(b), "n"(int{kByRows}))
 }
 
-#undef OUTBOARD_SUMS
+/// The same by 16 x 128, with a in shared memory too. Unless it `adds`, it replaces the sums.
+template <Type kType>
+OUTBOARD_DEVICE void warpgroup_mma_shared(float (&sums)[16][4], uint64_t a, uint64_t b, bool adds) {
+  if (adds) {
+    OUTBOARD_WGMMA(128, "%64, %65, 1, 1, 1, 0, 0;", "l"(a), "l"(b))
+  } else {
+    OUTBOARD_WGMMA(128, "%64, %65, 0, 1, 1, 0, 0;", "l"(a), "l"(b))
+  }
+}
+
+#undef OUTBOARD_WGMMA
+#undef OUTBOARD_WGMMA_OF
+#undef OUTBOARD_NAMES_128
+#undef OUTBOARD_NAMES_64
+#undef OUTBOARD_NAMES_32
+#undef OUTBOARD_SUMS_128
+#undef OUTBOARD_SUMS_64
+#undef OUTBOARD_SUMS_32
+#undef OUTBOARD_PARTS
+#undef OUTBOARD_PART
 
 }  // namespace outboard::gpu

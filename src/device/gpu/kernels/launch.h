@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/portable.h"
+#include "tensor/type.h"
 
 namespace outboard::gpu {
 
@@ -40,25 +41,29 @@ struct Geometry {
   int64_t blocks;
   int threads;
   int shared_bytes = 0;
+  /// The kernel needs a large first-level cache, which is what holds its loads in flight. It then
+  /// shares no multiprocessor with its neighbours. The same for every launch of one kernel.
+  bool streams = false;
 };
 
-/// For the vendor's library: `count` products of rows of weights with rows of x, summed in f32.
+/// For the vendor's library: `count` products of rows of weights with rows of x, summed in f32
+/// or i32.
 struct Gemm {
   static constexpr uint64_t kWorkspaceBytes = uint64_t{32} << 20;
 
   struct Matrices {
     std::byte* base;  ///< Null for Context::work.
     int64_t offset;   ///< In bytes.
-    int pitch;        ///< Elements from row to row.
-    int64_t stride;   ///< Elements from matrix to matrix.
+    Type type;
+    bool transposed;  ///< Columns are dense, and not rows. Never for the output.
+    int rows;
+    int pitch;       ///< Elements from row to row, or from column to column.
+    int64_t stride;  ///< Elements from matrix to matrix.
 
     std::byte* address(std::byte* work) const { return (base != nullptr ? base : work) + offset; }
   };
 
-  bool half_inputs;  ///< f16 and not f32. The output is always f32.
   int columns;
-  int weight_rows;
-  int x_rows;
   int count;
   uint64_t workspace_offset;  ///< In Context::work.
   Matrices weights;

@@ -1,6 +1,6 @@
 #include "device/gpu/kernels/reduce.cuh"
 #include "device/gpu/kernels/rowwise.h"
-#include "device/gpu/kernels/scoring.cuh"
+#include "device/gpu/kernels/rowwise_stream.cuh"
 
 namespace outboard::gpu {
 namespace {
@@ -112,6 +112,12 @@ __global__ void __launch_bounds__(1024)
   }
 }
 
+__global__ void __launch_bounds__(stream::kMostRowThreads)
+    rows_stream(OUTBOARD_ARGUMENTS stream::RowWork work, Context context) {
+  begin_kernel(context);
+  stream::run_rows(in_place(work));
+}
+
 Geometry block_per_row(const Layout& layout) {
   const int64_t threads = round_up(divide_up(layout.columns(), 4), kTeamWidth);
   return {layout.rows(), static_cast<int>(std::min<int64_t>(threads, 1024))};
@@ -120,6 +126,11 @@ Geometry block_per_row(const Layout& layout) {
 }  // namespace
 
 void add_norm(Launches& launches, const Norm& norm) {
+  using enum stream::RowWork::Kind;
+  if (const auto work = stream::row_work(norm.centred ? layer_norm : rms_norm, norm.epsilon,
+                                         {norm.input, norm.weight, norm.bias, norm.output})) {
+    return launches.add("norm_stream", rows_stream, work->geometry(), *work);
+  }
   const int64_t columns = norm.input.columns();
   const int64_t threads = round_up<int64_t>(divide_up(columns, 4 * kKeptQuads), kTeamWidth);
   const auto is_kept = [&](const Tensor& tensor) {
@@ -140,6 +151,13 @@ void add_norm(Launches& launches, const Norm& norm) {
 }
 
 void add_softmax(Launches& launches, const Softmax& softmax) {
+  const auto& [parameters, mask, sinks] = softmax.scoring;
+  const auto work = stream::row_work(stream::RowWork::Kind::softmax, parameters.scale,
+                                     {softmax.input, {}, {}, softmax.output});
+  if (work && !mask && sinks == nullptr && parameters.soft_cap == 0 &&
+      parameters.visible == Visible::all) {
+    return launches.add("softmax_stream", rows_stream, work->geometry(), *work);
+  }
   launches.add("softmax", softmax_rows, block_per_row(softmax.input), softmax);
 }
 

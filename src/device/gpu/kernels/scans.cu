@@ -1,80 +1,16 @@
 // A long row is cut into pieces, and further launches combine what the pieces gave.
-#include "device/gpu/kernels/elements.cuh"
-#include "device/gpu/kernels/groups.cuh"
+#include "device/gpu/kernels/reductions.cuh"
 #include "device/gpu/kernels/scans.h"
 #include "device/shared/sort_key.h"
-#include "graph/scalar_math.h"
 
 namespace outboard::gpu {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kPiece = 2048;
-
-// A tensor of the graph or, if it has no data, one in Context::work.
-struct Stored : Tensor {
-  uint64_t work_offset = 0;
-
-  OUTBOARD_DEVICE std::byte* row_in(const Context& context, int64_t number) const {
-    const RowIndex at = split_row(shape, static_cast<int>(number));
-    return (data != nullptr ? data : context.work + work_offset) + row_offset(at.i1, at.i2, at.i3);
-  }
-};
-
-Stored work_rows(Launches& launches, Type type, int64_t columns, int64_t rows) {
-  const Layout layout = Layout::dense(type, {columns, rows, 1, 1});
-  return {{layout}, launches.take_work(layout.span_bytes())};
-}
+using reductions::kPiece;
+using reductions::kThreads;
 
 Geometry group_geometry(int64_t items, int lanes) {
   return strided_geometry(items, kThreads / lanes, kThreads);
-}
-
-// Each piece of a row of `from` becomes an element of `to`.
-struct Reducing {
-  Stored from;
-  Stored to;
-  Reduction reduction;
-  float divisor;
-  int lanes;
-
-  OUTBOARD_DEVICE float operator()(float left, float right) const {
-    if (reduction <= Reduction::mean) return left + right;
-    return pick_extreme(reduction, left, right);
-  }
-};
-
-__global__ void __launch_bounds__(kThreads)
-    reduce_pieces(OUTBOARD_ARGUMENTS Reducing args, Context context) {
-  begin_kernel(context);
-  const auto combine = [&](float left, float right) { return args(left, right); };
-  for_each_group(args.to.elements(), args.lanes, [&](int64_t item, bool real) {
-    const int64_t row = item / args.to.columns();
-    const auto piece = static_cast<int>(item - row * args.to.columns());
-    const std::byte* x = args.from.row_in(context, row);
-    const int end = min((piece + 1) * kPiece, static_cast<int>(args.from.columns()));
-    float result = args.reduction <= Reduction::mean ? 0 : no_extreme(args.reduction);
-#pragma unroll 8
-    for (int i = piece * kPiece + group_lane(args.lanes); i < end; i += args.lanes)
-      result = combine(result, read(args.from, x, i));
-    result = reduce_group(result, combine, args.lanes);
-    if (real && group_lane(args.lanes) == 0)
-      write(args.to, args.to.row_in(context, row), piece, result / args.divisor);
-  });
-}
-
-void add_reducing(Launches& launches, Reducing args) {
-  const bool rows_side_by_side =
-      args.from.strides[1] < args.from.strides[0] && args.from.shape[1] >= kTeamWidth;
-  args.lanes = rows_side_by_side ? 1 : group_for(args.from.columns());
-  launches.add("reduce", reduce_pieces, group_geometry(args.to.elements(), args.lanes), args);
-}
-
-Stored reduce_each_piece(Launches& launches, const Stored& rows, Reduction reduction) {
-  const Stored results =
-      work_rows(launches, Type::f32, divide_up(rows.columns(), kPiece), rows.rows());
-  add_reducing(launches, {rows, results, reduction, 1});
-  return results;
 }
 
 struct Accumulating {
@@ -217,7 +153,8 @@ Runs make_runs(Launches& launches, const Layout& input, const Tensor& output, in
             static_cast<int>(divide_up(input.columns(), span)),
             static_cast<int>(std::min(span, output.columns()))};
   if (runs.count > 1)
-    runs.keys = work_rows(launches, Type::i64, int64_t{runs.count} * runs.pitch, input.rows());
+    runs.keys = take_work_tensor(launches, Type::i64,
+                                 {int64_t{runs.count} * runs.pitch, input.rows(), 1, 1});
   return runs;
 }
 
@@ -225,6 +162,7 @@ struct Sorting {
   Stored from;
   Runs to;
   Order order;
+  int lanes = 0;  // For first_of_pieces.
 };
 
 // A bitonic network in each block, with a thread for every two keys.
@@ -258,6 +196,30 @@ __global__ void __launch_bounds__(kPiece / 2)
   __syncthreads();
   std::byte* to = args.to.keys.row_in(context, row);
   for (const int place : {thread, thread + span / 2}) args.to.put(to, run, place, keys[place]);
+}
+
+// When only the first key is wanted, a group of lanes finds that of each run.
+__global__ void __launch_bounds__(kThreads)
+    first_of_pieces(OUTBOARD_ARGUMENTS Sorting args, Context context) {
+  begin_kernel(context);
+  const int lanes = args.lanes;
+  for_each_group(args.from.rows() * args.to.count, lanes, [&](int64_t item, bool real) {
+    const int64_t row = item / args.to.count;
+    const auto run = static_cast<int>(item - row * args.to.count);
+    const std::byte* x = args.from.row_in(context, row);
+    const int end = min((run + 1) * kPiece, args.to.columns);
+    uint64_t key = UINT64_MAX;
+#pragma unroll 8
+    for (int i = run * kPiece + group_lane(lanes); i < end; i += lanes)
+      key = std::min(key, sort_key(args.order, read(args.from, x, i), i));
+    // Lanes exchange 32 bits at a time.
+    const auto least = [](uint32_t left, uint32_t right) { return min(left, right); };
+    const uint32_t rank = reduce_group(static_cast<uint32_t>(key >> 32), least, lanes);
+    const uint32_t column =
+        reduce_group(key >> 32 == rank ? static_cast<uint32_t>(key) : UINT32_MAX, least, lanes);
+    if (real && group_lane(lanes) == 0)
+      args.to.put(args.to.keys.row_in(context, row), run, 0, uint64_t{rank} << 32 | column);
+  });
 }
 
 struct Merging {
@@ -299,17 +261,12 @@ __global__ void __launch_bounds__(kThreads)
 
 void add_reduction(Launches& launches, const Tensor& input, const Tensor& output,
                    Reduction reduction) {
-  Stored rows{input};
-  while (rows.columns() > kPiece) rows = reduce_each_piece(launches, rows, reduction);
-  add_reducing(launches, {rows,
-                          {output},
-                          reduction,
-                          reduction == Reduction::mean ? static_cast<float>(input.columns()) : 1});
+  reductions::add_rows(launches, {input}, output, reduction);
 }
 
 void add_running_sum(Launches& launches, const Tensor& input, const Tensor& output) {
   Accumulating args{{input}, {output}, {}, static_cast<int>(divide_up(input.columns(), kPiece))};
-  if (args.pieces > 1) args.totals = reduce_each_piece(launches, args.from, Reduction::sum);
+  if (args.pieces > 1) args.totals = reductions::reduce_runs(launches, args.from, Reduction::sum);
   const int64_t threads = round_up(divide_up(input.columns(), kPiece / kThreads), kTeamWidth);
   launches.add("running_sum", accumulate_pieces,
                {input.rows() * args.pieces, static_cast<int>(std::min<int64_t>(threads, kThreads))},
@@ -330,8 +287,14 @@ void add_argsort(Launches& launches, const Tensor& input, const Tensor& output, 
   const auto span = static_cast<int>(
       std::bit_ceil<uint64_t>(std::clamp<int64_t>(input.columns(), 2 * kTeamWidth, kPiece)));
   Runs runs = make_runs(launches, input, output, span);
-  launches.add("sort", sort_pieces, {input.rows() * runs.count, span / 2},
-               Sorting{{input}, runs, order});
+  if (output.columns() == 1) {
+    const int lanes = reductions::lanes_for(input);
+    launches.add("first", first_of_pieces, group_geometry(input.rows() * runs.count, lanes),
+                 Sorting{{input}, runs, order, lanes});
+  } else {
+    launches.add("sort", sort_pieces, {input.rows() * runs.count, span / 2},
+                 Sorting{{input}, runs, order});
+  }
   while (runs.count > 1) {
     const int lanes = group_for(runs.count);
     const Runs merged = make_runs(launches, input, output, runs.span * lanes);

@@ -40,6 +40,7 @@ class RowScorer {
   }
   OUTBOARD_DEVICE const std::byte* mask_row() const { return mask_row_; }
   OUTBOARD_DEVICE float slope() const { return slope_; }
+  OUTBOARD_DEVICE int visible() const { return visible_; }
 
  private:
   const Scoring& scoring_;

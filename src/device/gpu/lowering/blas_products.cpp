@@ -1,23 +1,51 @@
-// Large products of plain f32 or f16 tensors, as calls to the vendor's library.
+// Products of plain tensors, as calls to the vendor's library; and all products of i8.
 #include "device/gpu/kernels/half_rows.h"
+#include "device/gpu/kernels/matmul_bytes.h"
 #include "device/gpu/lowering/families.h"
 #include "device/gpu/lowering/lowering.h"
 
 namespace outboard::gpu {
 namespace {
 
-// Less would not repay loading the library, or the cost of a call to it.
-constexpr double kLeastFlops = 1e9;
-constexpr double kLeastFlopsPerCall = 1e8;
 constexpr int64_t kLeastRows = 16;
 
-int64_t element_bytes(const Layout& layout) { return layout.type == Type::f16 ? 2 : 4; }
+int64_t element_bytes(const Layout& layout) { return type_info(layout.type).block_bytes; }
 
-bool is_blas_matrix(const Tensor& tensor, Type type) {
-  return tensor.type == type && tensor.has_aligned_rows(element_bytes(tensor)) &&
-         tensor.shape[1] >= kLeastRows && tensor.strides[1] >= tensor.row_bytes() &&
-         tensor.strides[1] <= INT32_MAX;
+bool has_blas_rows(const Layout& matrices) {
+  return matrices.has_dense_rows() &&
+         (matrices.shape[1] == 1 ||
+          (matrices.strides[1] >= matrices.row_bytes() && matrices.strides[1] <= INT32_MAX));
 }
+
+bool is_blas_matrix(const Layout& matrices) {
+  return has_blas_rows(matrices) || has_blas_rows(transposed(matrices));
+}
+
+// The library multiplies i8 quickly only along aligned rows.
+bool needs_byte_rows(const Tensor& matrices) {
+  return !has_byte_rows(matrices) || !has_blas_rows(matrices);
+}
+
+struct Product {
+  Stored weights;
+  Stored x;
+  Stored output;
+
+  // One matrix of weights takes evenly spaced rows of x all at once, whatever their batches.
+  void join_batches() {
+    const std::optional<int64_t> x_pitch = even_pitch(x);
+    const std::optional<int64_t> output_pitch = even_pitch(output);
+    if (weights.rows() != weights.shape[1] || !x_pitch || !output_pitch) return;
+    Product joined = *this;
+    joined.x.shape = {x.columns(), x.rows(), 1, 1};
+    joined.x.strides[1] = *x_pitch;
+    joined.output.shape = {output.columns(), output.rows(), 1, 1};
+    joined.output.strides[1] = *output_pitch;
+    if (has_blas_rows(joined.x) && has_blas_rows(joined.output)) *this = joined;
+  }
+};
+
+Product product_of(const Call& call) { return {{call.inputs[0]}, {call.inputs[1]}, {call.output}}; }
 
 // Along dimension 2, each matrix of weights has several users in x. A batch has one stride for each
 // operand, so it takes either all users of one matrix, or one user of every matrix.
@@ -33,21 +61,26 @@ struct Batching {
 };
 
 // Every `step`th matrix, from the one at (i2, i3).
-Gemm::Matrices matrices_of(const Tensor& tensor, int64_t i2, int64_t i3, int64_t step) {
+Gemm::Matrices matrices_of(const Stored& tensor, int64_t i2, int64_t i3, int64_t step) {
   const int64_t bytes = element_bytes(tensor);
-  return {tensor.data, tensor.row_offset(0, i2, i3), static_cast<int>(tensor.strides[1] / bytes),
-          tensor.shape[2] == 1 ? 0 : step * tensor.strides[2] / bytes};
+  const bool across = !has_blas_rows(tensor);
+  const Layout lying = across ? transposed(tensor) : tensor;
+  return {
+      .base = tensor.data,
+      .offset = static_cast<int64_t>(tensor.work_offset) + tensor.row_offset(0, i2, i3),
+      .type = tensor.type,
+      .transposed = across,
+      .rows = static_cast<int>(tensor.shape[1]),
+      .pitch = static_cast<int>(lying.shape[1] == 1 ? lying.columns() : lying.strides[1] / bytes),
+      .stride = tensor.shape[2] == 1 ? 0 : step * tensor.strides[2] / bytes};
 }
 
-// An `x` without data lies at `x_offset` in Context::work.
-void add_gemms(Launches& launches, const Tensor& weights, const Tensor& x, uint64_t x_offset,
-               const Tensor& output) {
+void add_gemms(Launches& launches, Product product) {
+  product.join_batches();
+  const auto& [weights, x, output] = product;
   const Batching batching(weights, x);
   const bool shares = batching.shares_weights();
-  Gemm gemm{.half_inputs = weights.type == Type::f16,
-            .columns = static_cast<int>(x.columns()),
-            .weight_rows = static_cast<int>(weights.shape[1]),
-            .x_rows = static_cast<int>(x.shape[1]),
+  Gemm gemm{.columns = static_cast<int>(x.columns()),
             .count = static_cast<int>(batching.count()),
             .workspace_offset = launches.take_work(Gemm::kWorkspaceBytes)};
   std::vector<Gemm> gemms;
@@ -58,12 +91,43 @@ void add_gemms(Launches& launches, const Tensor& weights, const Tensor& x, uint6
       gemm.weights = matrices_of(weights, first / batching.users,
                                  i3 / (x.shape[3] / weights.shape[3]), shares ? 0 : 1);
       gemm.x = matrices_of(x, first, i3, step);
-      gemm.x.offset += static_cast<int64_t>(x_offset);
       gemm.output = matrices_of(output, first, i3, step);
+      // The transpose of a product is the product the other way round.
+      if (std::exchange(gemm.output.transposed, false)) std::swap(gemm.weights, gemm.x);
       gemms.push_back(gemm);
     }
   }
   launches.add("matmul_blas", std::move(gemms));
+}
+
+// f16 weights with activations of another type, which are narrowed first.
+bool narrows_x(const Product& product) {
+  return product.weights.type == Type::f16 && product.x.type != Type::f16 &&
+         product.output.type == Type::f32 && has_blas_rows(product.output);
+}
+
+bool has_blas_forms(const Product& product) {
+  const auto& [weights, x, output] = product;
+  if (weights.type == Type::i8) {
+    return has_blas_rows(output) && output.has_aligned_rows(16) && output.columns() % 4 == 0 &&
+           std::min(output.columns(), x.shape[1]) > kLeastRows;
+  }
+  const bool alike = x.type == weights.type && (output.type == x.type || output.type == Type::f32);
+  return is_blas_matrix(weights) && is_blas_matrix(output) &&
+         (narrows_x(product) || (alike && is_blas_matrix(x)));
+}
+
+// Less would not repay loading the library, or the cost of a call to it. Outboard's own kernels
+// hold out longest on dense rows with f32 results, which is what language models ask for.
+bool is_worth_a_call(const Product& product) {
+  const auto& [weights, x, output] = product;
+  const bool own_kernels_suit = output.type == Type::f32 && weights.has_dense_rows();
+  const double least_flops = own_kernels_suit ? 1e9 : 1e7;
+  const double flops =
+      2 * static_cast<double>(output.elements()) * static_cast<double>(x.columns());
+  const auto calls = static_cast<double>(Batching(weights, x).calls() * x.shape[3]);
+  return flops >= least_flops && flops / calls >= least_flops / 10 &&
+         std::min(output.columns(), own_kernels_suit ? x.shape[1] : x.columns()) >= kLeastRows;
 }
 
 }  // namespace
@@ -71,26 +135,31 @@ void add_gemms(Launches& launches, const Tensor& weights, const Tensor& x, uint6
 bool suits_blas(const BoundStep& step) {
   const Call& call = step.branches[0][0];
   if (step.pattern != kUnfused || call.op != Op::matmul || call.inputs[0].packed) return false;
-  const Tensor& weights = call.inputs[0];
-  const Tensor& x = call.inputs[1];
-  const double flops =
-      2 * static_cast<double>(call.output.elements()) * static_cast<double>(x.columns());
-  if (flops < kLeastFlops || !is_blas_matrix(call.output, Type::f32)) return false;
-  const auto calls = static_cast<double>(Batching(weights, x).calls() * x.shape[3]);
-  if (flops / calls < kLeastFlopsPerCall) return false;
-  return (is_blas_matrix(weights, Type::f16) && is_float(x.type)) ||
-         (is_blas_matrix(weights, Type::f32) && is_blas_matrix(x, Type::f32));
+  Product product = product_of(call);
+  product.join_batches();
+  return has_blas_forms(product) && is_worth_a_call(product);
 }
 
 void lower_blas_product(const BoundStep& step, Launches& launches) {
-  const Call& call = step.branches[0][0];
-  if (call.inputs[0].type == Type::f32) {
-    add_gemms(launches, call.inputs[0], call.inputs[1], 0, call.output);
-    return;
+  Product product = product_of(step.branches[0][0]);
+  if (product.weights.type == Type::i8) return lower_byte_product(step, launches);
+  if (!narrows_x(product)) return add_gemms(launches, product);
+  const HalfRows rows = add_half_rows(launches, product.x);
+  product.x = {{rows.layout}, rows.values_offset};
+  add_gemms(launches, product);
+  add_row_scaling(launches, rows, product.output);
+}
+
+void lower_byte_product(const BoundStep& step, Launches& launches) {
+  Product product = product_of(step.branches[0][0]);
+  for (Stored* input : {&product.weights, &product.x}) {
+    if (needs_byte_rows(*input)) *input = add_byte_rows(launches, *input);
   }
-  const HalfRows rows = add_half_rows(launches, call.inputs[1]);
-  add_gemms(launches, call.inputs[0], {rows.layout}, rows.values_offset, call.output);
-  add_row_scaling(launches, rows, call.output);
+  if (launches.capabilities().blas && suits_blas(step)) {
+    add_gemms(launches, product);
+  } else {
+    add_byte_product(launches, product.weights, product.x, product.output);
+  }
 }
 
 }  // namespace outboard::gpu

@@ -30,6 +30,8 @@ void lower_matmul(const BoundStep& step, Launches& launches);
 /// Of any weights, packed or not.
 void lower_lone_product(const BoundStep& step, Launches& launches);
 void lower_blas_product(const BoundStep& step, Launches& launches);
+/// Of i8, by the vendor's library if that suits.
+void lower_byte_product(const BoundStep& step, Launches& launches);
 
 Pattern routing_pattern();
 void lower_routing(const BoundStep& step, Launches& launches);

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "device/gpu/kernels/attention.h"
+#include "device/gpu/kernels/elementwise.h"
 #include "device/gpu/kernels/formulas.h"
 #include "device/gpu/kernels/move.h"
 #include "device/gpu/kernels/recurrence.h"
@@ -27,6 +28,11 @@ void lower_attention(const Call& call, Launches& launches) {
 void lower_copy(Call call, Launches& launches) {
   const Tensor& from = call.inputs[0];
   Tensor& to = call.output;
+  constexpr int64_t kLeastStreamed = 1 << 16;
+  if (from.type != to.type && is_float(from.type) && is_float(to.type) && from.shape == to.shape &&
+      from.is_dense() && to.is_dense() && to.elements() >= kLeastStreamed) {
+    return add_elementwise(launches, {from, to});
+  }
   const bool pads =
       from.type == to.type ? !is_quantised(to.type) : is_float(from.type) && is_float(to.type);
   const bool whole_rows =

@@ -2,7 +2,6 @@
 // writes after them. Products that share their input become segments of one launch.
 #include "device/gpu/lowering/products.h"
 
-#include "base/error.h"
 #include "device/gpu/kernels/matmul.h"
 #include "device/gpu/kernels/matmul_plain.h"
 #include "device/gpu/kernels/move.h"
@@ -270,7 +269,7 @@ void lower_lone_product(const BoundStep& step, Launches& launches) {
   const Tensor& weights = call.inputs[0];
   const Tensor& x = call.inputs[1];
   if (weights.type == Type::i8) {
-    fail(ErrorCode::unsupported, "no GPU kernel for products of i8");
+    lower_byte_product(step, launches);
   } else if (!weights.packed) {
     add_plain_product(launches, {weights, x, call.output,
                                  call.op == Op::matmul ? ExpertChoice{} : choice_of(call)});

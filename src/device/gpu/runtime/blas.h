@@ -4,10 +4,17 @@
 
 #include <dlfcn.h>
 
+#include <bit>
+
 #include "device/gpu/kernels/launch.h"
 #include "device/gpu/runtime/api.h"
 
 namespace outboard::gpu {
+
+/// What the libraries multiply a product by, in the type of its sums. Zero is the same in both.
+inline uint32_t one_for(const Gemm& gemm) {
+  return gemm.output.type == Type::i32 ? 1 : std::bit_cast<uint32_t>(1.0F);
+}
 
 /// For one thread at a time, and any of its GPU's streams.
 class Blas {

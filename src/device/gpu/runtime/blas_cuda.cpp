@@ -10,6 +10,21 @@ void check_cublas(int status, const char* doing) {
        "cuBLAS failed {}: status {}", doing, status);
 }
 
+int cublas_type(Type type) {
+  switch (type) {
+    case Type::f16: return cublas::kF16;
+    case Type::bf16: return cublas::kBf16;
+    case Type::i8: return cublas::kI8;
+    case Type::i32: return cublas::kI32;
+    default: return cublas::kF32;
+  }
+}
+
+int cublas_arithmetic(Type inputs) {
+  if (inputs == Type::i8) return cublas::kComputeI32;
+  return inputs == Type::f32 ? cublas::kComputeStrictF32 : cublas::kComputeF32;
+}
+
 class Cublas final : public Blas {
  public:
   explicit Cublas(const cublas::Functions& api) : api_(api), handle_(nullptr, api.destroy) {
@@ -25,16 +40,16 @@ class Cublas final : public Blas {
     check_cublas(
         api_.set_workspace(handle_.get(), work + gemm.workspace_offset, Gemm::kWorkspaceBytes),
         "to take its workspace");
-    const int type = gemm.half_inputs ? cublas::kF16 : cublas::kF32;
-    const float one = 1;
-    const float zero = 0;
-    check_cublas(api_.gemm(handle_.get(), cublas::kTransposed, cublas::kAsItIs, gemm.weight_rows,
-                           gemm.x_rows, gemm.columns, &one, gemm.weights.address(work), type,
-                           gemm.weights.pitch, gemm.weights.stride, gemm.x.address(work), type,
-                           gemm.x.pitch, gemm.x.stride, &zero, gemm.output.address(work),
-                           cublas::kF32, gemm.output.pitch, gemm.output.stride, gemm.count,
-                           gemm.half_inputs ? cublas::kComputeF32 : cublas::kComputeStrictF32,
-                           cublas::kDefaultAlgorithm),
+    const auto& [columns, count, workspace_offset, a, b, c] = gemm;
+    const uint32_t one = one_for(gemm);
+    const uint32_t zero = 0;
+    // The library's matrices lie column by column.
+    check_cublas(api_.gemm(handle_.get(), a.transposed ? cublas::kAsItIs : cublas::kTransposed,
+                           b.transposed ? cublas::kTransposed : cublas::kAsItIs, a.rows, b.rows,
+                           columns, &one, a.address(work), cublas_type(a.type), a.pitch, a.stride,
+                           b.address(work), cublas_type(b.type), b.pitch, b.stride, &zero,
+                           c.address(work), cublas_type(c.type), c.pitch, c.stride, count,
+                           cublas_arithmetic(a.type), cublas::kDefaultAlgorithm),
                  "to multiply");
   }
 

@@ -15,6 +15,16 @@ void check_rocblas(int status, const char* doing) {
        "rocBLAS failed {}: status {}", doing, status);
 }
 
+int rocblas_type(Type type) {
+  switch (type) {
+    case Type::f16: return rocblas::kF16;
+    case Type::bf16: return rocblas::kBf16;
+    case Type::i8: return rocblas::kI8;
+    case Type::i32: return rocblas::kI32;
+    default: return rocblas::kF32;
+  }
+}
+
 class Rocblas final : public Blas {
  public:
   explicit Rocblas(const rocblas::Functions& api) : api_(api), handle_(nullptr, api.destroy) {
@@ -29,17 +39,17 @@ class Rocblas final : public Blas {
         api_.set_workspace(handle_.get(), work + gemm.workspace_offset, Gemm::kWorkspaceBytes),
         "to take its workspace");
     check_rocblas(api_.set_stream(handle_.get(), stream), "to take a stream");
-    const int type = gemm.half_inputs ? rocblas::kF16 : rocblas::kF32;
-    const float one = 1;
-    const float zero = 0;
-    const Gemm::Matrices& output = gemm.output;
-    const int status =
-        api_.gemm(handle_.get(), rocblas::kTransposed, rocblas::kAsItIs, gemm.weight_rows,
-                  gemm.x_rows, gemm.columns, &one, gemm.weights.address(work), type,
-                  gemm.weights.pitch, gemm.weights.stride, gemm.x.address(work), type, gemm.x.pitch,
-                  gemm.x.stride, &zero, output.address(work), rocblas::kF32, output.pitch,
-                  output.stride, output.address(work), rocblas::kF32, output.pitch, output.stride,
-                  gemm.count, rocblas::kF32, rocblas::kStandardAlgorithm, 0, 0);
+    const auto& [columns, count, workspace_offset, a, b, c] = gemm;
+    const uint32_t one = one_for(gemm);
+    const uint32_t zero = 0;
+    // The library's matrices lie column by column.
+    const int status = api_.gemm(
+        handle_.get(), a.transposed ? rocblas::kAsItIs : rocblas::kTransposed,
+        b.transposed ? rocblas::kTransposed : rocblas::kAsItIs, a.rows, b.rows, columns, &one,
+        a.address(work), rocblas_type(a.type), a.pitch, a.stride, b.address(work),
+        rocblas_type(b.type), b.pitch, b.stride, &zero, c.address(work), rocblas_type(c.type),
+        c.pitch, c.stride, c.address(work), rocblas_type(c.type), c.pitch, c.stride, count,
+        c.type == Type::i32 ? rocblas::kI32 : rocblas::kF32, rocblas::kStandardAlgorithm, 0, 0);
     api_.set_stream(handle_.get(), nullptr);  // The handle outlives the stream.
     check_rocblas(status, "to multiply");
   }

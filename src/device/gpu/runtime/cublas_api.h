@@ -11,8 +11,12 @@ inline constexpr int kAsItIs = 0;
 inline constexpr int kTransposed = 1;
 inline constexpr int kF32 = 0;
 inline constexpr int kF16 = 2;
+inline constexpr int kI8 = 3;
+inline constexpr int kI32 = 10;
+inline constexpr int kBf16 = 14;
 inline constexpr int kComputeF32 = 68;
 inline constexpr int kComputeStrictF32 = 69;
+inline constexpr int kComputeI32 = 72;
 inline constexpr int kDefaultAlgorithm = -1;
 inline constexpr int kNoNarrowSums = 16;
 

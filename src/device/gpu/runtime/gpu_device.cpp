@@ -126,7 +126,7 @@ void GpuDevice::admit(const Launches& launches) {
            launch.name, launch.geometry.shared_bytes, info_.name, capabilities_.block_shared_bytes);
     }
     if (admitted_.contains(launch.kernel)) continue;
-    vendor::prepare_kernel(launch.kernel, capabilities_);
+    vendor::prepare_kernel(launch, capabilities_);
     admitted_.insert(launch.kernel);
   }
 }

@@ -14,6 +14,9 @@ inline constexpr int kAsItIs = 111;
 inline constexpr int kTransposed = 112;
 inline constexpr int kF16 = 150;
 inline constexpr int kF32 = 151;
+inline constexpr int kI8 = 160;
+inline constexpr int kI32 = 162;
+inline constexpr int kBf16 = 168;
 inline constexpr int kStandardAlgorithm = 0;
 inline constexpr int kNoAtomics = 0;
 

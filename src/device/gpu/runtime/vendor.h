@@ -30,7 +30,7 @@ bool imports_close_descriptors();
 /// Undoes cudaExternalMemoryGetMappedBuffer.
 void unmap(void* mapping);
 /// Loads a kernel and raises its limits.
-void prepare_kernel(const void* kernel, const Capabilities& capabilities);
+void prepare_kernel(const Launch& launch, const Capabilities& capabilities);
 int64_t max_blocks(int threads);
 /// `early` needs Capabilities::dependent_launch.
 void launch_kernel(const Launch& launch, void** arguments, cudaStream_t stream, bool early);

@@ -165,14 +165,15 @@ bool imports_close_descriptors() { return true; }
 
 void unmap(void* mapping) { cudaFree(mapping); }
 
-void prepare_kernel(const void* kernel, const Capabilities& capabilities) {
+void prepare_kernel(const Launch& launch, const Capabilities& capabilities) {
+  const void* kernel = launch.kernel;
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, kernel), "to load a kernel");
   const int dynamic_bytes =
       capabilities.block_shared_bytes - static_cast<int>(attributes.sharedSizeBytes);
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, dynamic_bytes),
         "to give a kernel shared memory");
-  if (capabilities.dependent_launch) {
+  if (capabilities.dependent_launch && !launch.geometry.streams) {
     // Kernels overlap on a multiprocessor only if they divide its cache alike.
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributePreferredSharedMemoryCarveout,
                                cudaSharedmemCarveoutMaxShared),

@@ -81,9 +81,9 @@ bool imports_close_descriptors() { return false; }
 // The mapping is the imported memory's own address, and goes with it.
 void unmap(void* /*mapping*/) {}
 
-void prepare_kernel(const void* kernel, const Capabilities& /*capabilities*/) {
+void prepare_kernel(const Launch& launch, const Capabilities& /*capabilities*/) {
   hipFuncAttributes attributes{};
-  check(hipFuncGetAttributes(&attributes, kernel), "to load a kernel");
+  check(hipFuncGetAttributes(&attributes, launch.kernel), "to load a kernel");
 }
 
 // A dispatch counts threads, in 32 bits.
