@@ -62,7 +62,7 @@ typedef struct {
 
 OUTBOARD_API outboard_status outboard_device_get_memory(outboard_device device,
                                                         outboard_memory_statistics* statistics);
-/* Gives pooled memory back to the device. */
+/* Gives pooled memory, and the working memory of past graphs, back to the device. */
 OUTBOARD_API outboard_status outboard_device_trim(outboard_device device);
 
 /* For these three, `server` is HOST[:PORT]. Null means the one in OUTBOARD_DEVICE, or else

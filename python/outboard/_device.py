@@ -65,6 +65,8 @@ def _place_of(data: Any) -> tuple[int, int]:
 class Device(Resource):
     """A device with one ordered queue. Get one from `outboard.device`."""
 
+    properties: DeviceProperties
+
     def __init__(self, name: str | None = None, *, priority: Priority = "normal") -> None:
         if priority not in ("normal", "high"):
             raise ArgumentError(f"the priority is 'normal' or 'high', not {priority!r}")

@@ -93,6 +93,8 @@ class Upscaler(Resource):
     `memory_bytes` bounds the device memory for one tile. `exact` multiplies in float32.
     """
 
+    scale: int
+
     def __init__(
         self,
         model: Location | None = None,

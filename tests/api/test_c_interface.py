@@ -5,6 +5,7 @@ import inspect
 import os
 import re
 import sys
+from dataclasses import is_dataclass
 from pathlib import Path
 
 import outboard as ob
@@ -112,7 +113,10 @@ def test_the_library_exports_its_headers_functions_and_nothing_else():
 
 
 def c_names():
-    yield from (f"c {name}" for name in FUNCTIONS)
+    for name, parameters in FUNCTIONS.items():
+        types = re.sub(r" \w+(?=,|$)", "", " ".join(parameters.split()))
+        yield f"c {name}({types})"
+    yield from (f"c {name}" for name in re.findall(r"#define (\w+) ", HEADERS))
     for name, number in re.findall(r"(OUTBOARD_\w+) = (\d+)", HEADERS):
         yield f"c {name}={number}"
     for fields, struct in re.findall(r"(?s)typedef struct \w* ?\{(.*?)\} (\w+);", HEADERS):
@@ -126,9 +130,9 @@ def python_names(owner, prefix, names):
         yield f"python {prefix}{name}"
         if inspect.isclass(member) and not issubclass(member, Exception):
             public = [each for each in dir(member) if not each.startswith("_")]
-            fields = getattr(member, "__dataclass_fields__", [])
+            fields = inspect.get_annotations(member)
             own = [each for each in vars(member) if inspect.isfunction(vars(member)[each])]
-            special = [each for each in own if each.endswith("__") and not fields]
+            special = [each for each in own if each.endswith("__") and not is_dataclass(member)]
             yield from python_names(member, f"{name}.", [*public, *special, *fields])
         elif inspect.isfunction(member) and (name == "__init__" or not name.startswith("_")):
             for parameter in inspect.signature(member).parameters.values():
@@ -152,8 +156,14 @@ def test_no_public_name_has_disappeared():
     recorded = set(RECORD.read_text().splitlines())
     if os.environ.get("OUTBOARD_RECORD_NAMES"):
         RECORD.write_text("".join(f"{name}\n" for name in sorted(names | recorded)))
-    assert {"c outboard_matmul", "python Device.weights(type)", "outboard serve --listen"} <= names
+    assert {"c OUTBOARD_ADD=0", "python Device.weights(type)", "outboard serve --listen"} <= names
     assert sorted(recorded - names) == []
+
+
+def test_the_stub_lists_the_bindings_functions():
+    stub = (ROOT / "python/outboard/_core.pyi").read_text()
+    bound = {name for name in dir(ob._core) if not name.startswith("_")}
+    assert set(re.findall(r"(?m)^(?:def|class) (\w+)", stub)) == bound
 
 
 def example_command(language, folder):

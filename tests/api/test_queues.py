@@ -124,6 +124,15 @@ def test_memory_statistics(device):
         assert (queue.memory().in_use_bytes, queue.memory().pooled_bytes) == (0, 0)
 
 
+def test_trim_also_frees_the_working_memory_of_graphs(device):
+    with device.queue() as queue:
+        column = queue.array(np.ones((1024, 1)))
+        assert (column * column.T).sum().item() == 1 << 20
+        before = queue.memory().device_used_bytes
+        queue.trim()
+        assert before - queue.memory().device_used_bytes >= 4 << 20
+
+
 def test_arrays_that_keep_growing_leave_no_trail(local):
     for mebibytes in range(4, 24, 2):
         local.array(np.zeros(mebibytes << 20, np.uint8))

@@ -63,7 +63,7 @@ std::string shape_text(const Dims& shape) {
 }
 
 std::string type_text(Type type) {
-  const std::string name(type_info(type).name);
+  std::string name(type_info(type).name);
   if (is_quantised(type)) return name;
   if (type == Type::bf16) return "bfloat16";
   return (is_float(type) ? "float" : name[0] == 'u' ? "uint" : "int") + name.substr(1);

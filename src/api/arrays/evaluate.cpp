@@ -58,10 +58,10 @@ class Batch {
   // The first input comes last, next to its reader, where a chain can take it in.
   Member* add(const std::shared_ptr<Cell>& cell) {
     if (Member* known = find(cell.get())) return known;
-    const auto& inputs = cell->recipe->inputs;
-    for (auto input = inputs.rbegin(); input != inputs.rend(); ++input) {
-      const bool pending = *input && (*input)->recipe && !(*input)->scalar;
-      if (pending && add(*input) == nullptr) return nullptr;
+    for (int i = kMaxOperands - 1; i >= 0; --i) {
+      const std::shared_ptr<Cell>& input = cell->recipe->inputs[i];
+      const bool is_pending = input && input->recipe && !input->scalar;
+      if (is_pending && add(input) == nullptr) return nullptr;
     }
     if (nodes_ >= kBatchNodes) return nullptr;
     nodes_ += cell->recipe->pieces.size();

@@ -17,7 +17,8 @@ void Turn::settle(Cell& cell, std::unique_ptr<Lease> lease) const {
 Region Turn::region_of(const Cell& cell) {
   if (const std::optional<Error>& failure = cell.outcome->failure)
     fail(failure->code(), "this array was lost in an earlier failure: {}", failure->what());
-  if (cell.lease->origin() == Holding::Origin::borrowed && !follows_default_stream_) {
+  const bool is_shared = cell.lent || cell.lease->origin() == Holding::Origin::borrowed;
+  if (is_shared && !follows_default_stream_) {
     workspace().border().follow(NativeStream{});
     follows_default_stream_ = true;
   }

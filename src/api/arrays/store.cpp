@@ -126,6 +126,8 @@ void Store::trim() {
   if (constant_table_) pool_.give_back(*std::exchange(constant_table_, std::nullopt));
   free_idle_imports();
   free_idle_slabs();
+  // A workspace lets go of its graphs' working memory when a buffer is freed and no plan is left.
+  workspace_->free(workspace_->allocate(0));
 }
 
 MemoryUse Store::use() const {
