@@ -4,7 +4,7 @@
 #include "api/barrier.h"
 #include "api/frames/arguments.h"
 #include "api/handles.h"
-#include "client/open_workspace.h"
+#include "api/open_device.h"
 #include "device/cpu/cpu_device.h"
 #include "device/local_devices.h"
 #include "runtime/local_workspace.h"
@@ -17,7 +17,7 @@ struct FrameHandle {
 
   FrameHandle(const std::string& device, std::unique_ptr<FramePipeline> pipeline,
               const FrameImports& imports)
-      : frame(open_workspace(device, Frame::kWorkspace), std::move(pipeline), imports) {}
+      : frame(open_device(device, Frame::kWorkspace), std::move(pipeline), imports) {}
 
   std::mutex mutex;
   Frame frame;
