@@ -26,12 +26,14 @@ class Upscale final : public Command {
           {"tile-memory", "SIZE", "Device memory for a tile (default: a share of what is free)",
            &tile_memory_},
           {"format", "FORMAT", "png, jpeg or webp (default: as the name says)", &format_},
-          {"quality", "1..100", "Of JPEG and WebP; WebP is lossless at 100", &quality_},
+          {"quality", "1..100",
+           "Of JPEG and WebP, which is lossless at 100 (default: 95, or 100 for a lossless WebP)",
+           &quality_},
           {"force", "", "Replace output files that exist", &force_},
           {"reference", "PATH", "The original, or a folder of them: print PSNR and SSIM",
            &reference_},
           {"raw", "WxH", "Upscale raw frames of this size from stdin to stdout", &raw_},
-          {"pixel-format", "NAME", "Of those: rgb24, rgba, bgra, rgb48le or rgba64le",
+          {"pixel-format", "NAME", "Of those: rgb24 (default), rgba, bgra, rgb48le or rgba64le",
            &pixel_format_},
           {"json", "", "Print the report as JSON", &json_}},
          nullptr,
@@ -41,8 +43,10 @@ class Upscale final : public Command {
 
   int run() override {
     const UpscalerChoice choice = upscaler_choice();
+    std::optional<int> quality;
+    if (!quality_.empty()) quality = static_cast<int>(parse_number(quality_, "--quality", 1, 100));
     link_.apply();
-    return raw_.empty() ? run_pictures(choice) : run_video(choice);
+    return raw_.empty() ? run_pictures(choice, quality) : run_video(choice);
   }
 
  private:
@@ -58,12 +62,12 @@ class Upscale final : public Command {
   }
 
   int run_video(const UpscalerChoice& choice) const {
-    const RawVideo video = parse_raw_video(raw_, pixel_format_);
+    const RawVideo video = parse_raw_video(raw_, pixel_format_.empty() ? "rgb24" : pixel_format_);
     const auto is_pipe = [](const std::string& path) { return path.empty() || path == "-"; };
     require(is_pipe(input_) && is_pipe(output_),
             "--raw reads stdin and writes stdout: give files with < and >");
-    require(reference_.empty() && format_.empty() && !json_,
-            "--raw does not go with --reference, --format or --json");
+    require(reference_.empty() && format_.empty() && quality_.empty() && !json_,
+            "--raw does not go with --reference, --format, --quality or --json");
     require(isatty(STDIN_FILENO) == 0 && isatty(STDOUT_FILENO) == 0,
             "--raw needs a pipe or a file on both stdin and stdout, not a terminal");
     return run_checked([&] {
@@ -72,14 +76,14 @@ class Upscale final : public Command {
     });
   }
 
-  int run_pictures(const UpscalerChoice& choice) const {
+  int run_pictures(const UpscalerChoice& choice, std::optional<int> quality) const {
     require(!input_.empty() && !output_.empty(),
             "give an input and an output: outboard upscale photo.jpg photo-2x.png");
     require(input_ != "-" && output_ != "-", "pipes carry raw video only: give --raw WxH");
+    require(pixel_format_.empty(), "--pixel-format is for --raw: a picture's file tells its own");
     const PicturePaths paths{input_, output_, reference_, pictures::format_by_extension(format_),
                              force_};
     require(format_.empty() || paths.format, "--format is png, jpeg or webp, not '{}'", format_);
-    const auto quality = static_cast<int>(parse_number(quality_, "--quality", 1, 100));
     check_paths(paths);
     return run_checked([&] {
       const auto start = std::chrono::steady_clock::now();
@@ -100,11 +104,11 @@ class Upscale final : public Command {
   std::string precision_ = "fast";
   std::string tile_memory_;
   std::string format_;
-  std::string quality_ = std::to_string(pictures::kDefaultQuality);
+  std::string quality_;
   bool force_ = false;
   std::string reference_;
   std::string raw_;
-  std::string pixel_format_ = "rgb24";
+  std::string pixel_format_;
   bool json_ = false;
 };
 

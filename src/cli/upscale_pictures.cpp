@@ -21,6 +21,7 @@ struct PictureWork {
   Picture colours;
   Picture reference;
   Picture result;
+  int usual_quality = 0;
   std::future<void> helper;  // Last, so that it is awaited before the pictures go.
 };
 
@@ -35,6 +36,8 @@ bool attempt(PictureTask& task, const Step& step) {
            error.code() == ErrorCode::protocol;
   } catch (const std::bad_alloc&) {
     task.error = "this machine has too little memory for it";
+  } catch (const std::exception& error) {
+    task.error = error.what();
   }
   return false;
 }
@@ -42,8 +45,10 @@ bool attempt(PictureTask& task, const Step& step) {
 void read_pictures(PictureWork& work) {
   PictureTask& task = *work.task;
   constexpr int64_t kMostThatCanDouble = pictures::kMostPixels / 4;
-  work.original =
-      pictures::decode(formats::map_file(task.input).text(), task.notes, kMostThatCanDouble);
+  const formats::SharedBytes file = formats::map_file(task.input);
+  work.original = pictures::decode(file.text(), task.notes, kMostThatCanDouble);
+  swin::require_input_size({work.original.width, work.original.height});
+  work.usual_quality = pictures::usual_quality(file.text(), task.format);
   work.colours = pictures::visible_colours(work.original);
   if (task.reference.empty()) return;
   const formats::SharedBytes bytes = formats::map_file(task.reference);
@@ -65,8 +70,8 @@ void write_picture(PictureWork& work, int quality, bool force) {
 // Tasks pass through three queues in their order, the failed ones too.
 class PicturePipeline {
  public:
-  PicturePipeline(std::vector<PictureTask>& tasks, const PicturePaths& paths, int quality,
-                  const UpscalerChoice& choice)
+  PicturePipeline(std::vector<PictureTask>& tasks, const PicturePaths& paths,
+                  std::optional<int> quality, const UpscalerChoice& choice)
       : tasks_(tasks), paths_(paths), quality_(quality), choice_(choice) {}
 
   UsedModel run() {
@@ -154,7 +159,8 @@ class PicturePipeline {
     while (!writing_.empty() && (is_done(*writing_.front()) || writers_are_busy())) report_oldest();
     PictureWork& work = pass_on(on_device_, writing_);
     work.helper = std::async(std::launch::async, [this, &work] {
-      attempt(*work.task, [&] { write_picture(work, quality_, paths_.force); });
+      attempt(*work.task,
+              [&] { write_picture(work, quality_.value_or(work.usual_quality), paths_.force); });
     });
   }
 
@@ -191,7 +197,7 @@ class PicturePipeline {
 
   std::vector<PictureTask>& tasks_;
   const PicturePaths& paths_;
-  int quality_;
+  std::optional<int> quality_;
   const UpscalerChoice& choice_;
   size_t cores_ = std::max(std::thread::hardware_concurrency(), 1U);
   size_t started_ = 0;
@@ -207,8 +213,8 @@ class PicturePipeline {
 
 }  // namespace
 
-UsedModel upscale_pictures(std::vector<PictureTask>& tasks, const PicturePaths& paths, int quality,
-                           const UpscalerChoice& choice) {
+UsedModel upscale_pictures(std::vector<PictureTask>& tasks, const PicturePaths& paths,
+                           std::optional<int> quality, const UpscalerChoice& choice) {
   return PicturePipeline(tasks, paths, quality, choice).run();
 }
 

@@ -12,7 +12,7 @@ struct UsedModel {
 
 /// Decodes and encodes on other threads while the device works, and logs each task's notes and
 /// error. Throws if the model cannot be loaded. If the device fails, so do the tasks that remain.
-UsedModel upscale_pictures(std::vector<PictureTask>& tasks, const PicturePaths& paths, int quality,
-                           const UpscalerChoice& choice);
+UsedModel upscale_pictures(std::vector<PictureTask>& tasks, const PicturePaths& paths,
+                           std::optional<int> quality, const UpscalerChoice& choice);
 
 }  // namespace outboard::cli

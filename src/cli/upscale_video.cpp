@@ -91,7 +91,7 @@ class VideoPipeline {
 }  // namespace
 
 RawVideo parse_raw_video(std::string_view size, std::string_view pixel_format) {
-  const size_t cross = size.find('x');
+  const size_t cross = size.find_first_of("xX");
   require(cross != size.npos, "--raw is a frame's size, such as 1280x720, not '{}'", size);
   const auto side = [](std::string_view text, const char* what) {
     return static_cast<int64_t>(parse_number(text, what, 1, swin::kMaxSide));

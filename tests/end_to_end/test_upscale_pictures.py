@@ -100,6 +100,20 @@ def test_the_name_chooses_the_format(convert, extension, quality, kind, error):
     assert distance(opened(output), repeated(smooth)) <= error
 
 
+@pytest.mark.parametrize(
+    ("source", "options", "coding"),
+    [
+        (LOSSLESS, [], b"VP8L"),
+        (LOSSLESS | {"exif": b"II*\0"}, [], b"VP8L"),
+        (LOSSLESS, ["--quality", 95], b"VP8 "),
+        ({"quality": 100}, [], b"VP8 "),
+    ],
+)
+def test_a_lossless_webp_stays_so_unless_a_quality_is_given(convert, source, options, coding):
+    output, _ = convert(saved(photo(), "webp", **source), "webp", *options)
+    assert output.read_bytes()[12:16] == coding
+
+
 @pytest.mark.parametrize("kind", ["png", "jpeg", "webp"])
 def test_pictures_are_turned_upright(tmp_path, kind):
     for orientation in range(10):

@@ -17,6 +17,8 @@ struct Stored {
   std::string exif;
 };
 
+inline constexpr int kLosslessQuality = 100;  ///< Of WebP.
+
 void require_pixels(int64_t width, int64_t height, int64_t most_pixels);
 [[noreturn]] void refuse_cut_off();
 [[noreturn]] void refuse_animation();
@@ -24,6 +26,8 @@ void require_pixels(int64_t width, int64_t height, int64_t most_pixels);
 Stored decode_png(std::string_view bytes, Notes& notes, int64_t most_pixels);
 Stored decode_jpeg(std::string_view bytes, Notes& notes, int64_t most_pixels);
 Stored decode_webp(std::string_view bytes, int64_t most_pixels);
+/// False for any other bytes.
+bool is_lossless_webp(std::string_view bytes);
 
 std::string encode_png(const Picture& picture, Notes& notes);
 /// 8 bits, without alpha.

@@ -116,6 +116,10 @@ void require_room(Format format, int64_t width, int64_t height) {
           width, height, facts.name, facts.longest_side);
 }
 
+int usual_quality(std::string_view original, Format format) {
+  return format == Format::webp && is_lossless_webp(original) ? kLosslessQuality : kDefaultQuality;
+}
+
 std::string encode(Picture picture, Format format, Notes& notes, int quality) {
   require_room(format, picture.width, picture.height);
   if (format == Format::png) return encode_png(picture, notes);

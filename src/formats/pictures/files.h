@@ -30,6 +30,9 @@ Picture decode(std::string_view bytes, Notes& notes, int64_t most_pixels = kMost
 /// Throws unless `encode` takes a picture of this size.
 void require_room(Format format, int64_t width, int64_t height);
 
+/// For a picture from the file `original`, if the user asks for none: lossless WebP stays so.
+int usual_quality(std::string_view original, Format format);
+
 /// `quality` is 1 to 100. PNG ignores it, and WebP is lossless at 100. What the format cannot hold
 /// goes into `notes`.
 std::string encode(Picture picture, Format format, Notes& notes, int quality = kDefaultQuality);

@@ -86,12 +86,20 @@ Stored decode_webp(std::string_view bytes, int64_t most_pixels) {
   return {std::move(picture), find_webp_chunk(bytes, "EXIF")};
 }
 
+bool is_lossless_webp(std::string_view bytes) {
+  constexpr int kLosslessFormat = 2;
+  const WebPData data = as_webp_data(bytes);
+  WebPBitstreamFeatures features{};
+  return WebPGetFeatures(data.bytes, data.size, &features) == VP8_STATUS_OK &&
+         features.format == kLosslessFormat;
+}
+
 std::string encode_webp(const Picture& picture, int quality) {
   WebPConfig config{};
   WebPPicture source{};
   require(WebPConfigInit(&config) != 0 && WebPPictureInit(&source) != 0,
           "libwebp is of another version");
-  if (quality == 100) {
+  if (quality == kLosslessQuality) {
     constexpr int kEffort = 3;  // Of 9.
     WebPConfigLosslessPreset(&config, kEffort);
   } else {

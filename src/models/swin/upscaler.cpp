@@ -215,7 +215,7 @@ class Upscaler::Queue {
       const FenceId read = workspace_.fence();
       if (meanwhile) meanwhile();
       workspace_.wait(read);
-    } catch (const Error&) {
+    } catch (...) {  // Whatever it is, the reads must end while `checksum` lives.
       picture.failure = std::current_exception();
       // A workspace does not say which call failed, so the tile that follows is spoilt too.
       if (meanwhile) pictures_.back().failure = picture.failure;
