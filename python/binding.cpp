@@ -335,7 +335,8 @@ void bind_models(nb::module_& module) {
   module.def("generate", generate);
   module.def("upscaler_open", [](const Text& device, const Text& model, uint64_t memory,
                                  bool exact) {
-    const outboard_upscaler_options options{sizeof options, memory, exact ? 1 : 0};
+    const outboard_upscaler_options options{sizeof options, memory,
+                                            exact ? uint64_t{OUTBOARD_UPSCALE_F32} : 0};
     return get<outboard_upscaler>(outboard_upscaler_open, or_null(device), or_null(model), &options)
         .id;
   });
@@ -348,11 +349,17 @@ void bind_models(nb::module_& module) {
       "upscale",
       [](uint64_t id, const nb::ndarray<nb::ro, nb::ndim<3>, nb::c_contig, nb::device::cpu>& input,
          const HostOutput& output) {
-        const int64_t* shape = input.shape_ptr();
-        const outboard_picture_layout layout{shape[1], shape[0], static_cast<int32_t>(shape[2]),
-                                             input.dtype().bits};
-        call(outboard_upscale, outboard_upscaler{id}, &layout, input.data(), output.data(),
-             output.nbytes());
+        const bool deep = input.itemsize() == 2;
+        const outboard_pixel_format rgb = deep ? OUTBOARD_PIXELS_RGB16 : OUTBOARD_PIXELS_RGB8;
+        const outboard_pixel_format rgba = deep ? OUTBOARD_PIXELS_RGBA16 : OUTBOARD_PIXELS_RGBA8;
+        const outboard_pixel_format format = input.shape(2) == 3 ? rgb : rgba;
+        // A side that is too long must stay so.
+        const auto side = [&](size_t axis) {
+          return static_cast<uint32_t>(std::min<size_t>(input.shape(axis), UINT32_MAX));
+        };
+        const outboard_picture_layout layout{sizeof layout, side(1), side(0), format, format, 0, 0};
+        call(outboard_upscale, outboard_upscaler{id}, &layout, input.data(), input.nbytes(),
+             output.data(), output.nbytes());
       });
 }
 

@@ -50,7 +50,7 @@ Bytes test_picture(uint32_t width, uint32_t height) {
 Trial upscaler_trial(outboard_frame_work work, const outboard_frame_shape& shape) {
   Bytes input = test_picture(work.width, work.height);
   Bytes expected(shape.output_bytes);
-  work.flags = OUTBOARD_FRAME_F32;
+  work.flags = OUTBOARD_UPSCALE_F32;
   const outboard_frame_options on_cpu{.size = sizeof on_cpu, .device = "cpu"};
   outboard_frame frame{};
   require_ok(outboard_frame_create(&work, &on_cpu, &frame));

@@ -7,22 +7,13 @@
 #ifndef OUTBOARD_FRAME_H
 #define OUTBOARD_FRAME_H
 
-#include <outboard/outboard.h>
+#include <outboard/models.h>
 
 /* NOLINTBEGIN(modernize-*, performance-enum-size, readability-identifier-naming): this is C */
 
 typedef struct outboard_frame {
   uint64_t id;
 } outboard_frame;
-
-/* Rows go from the top down. */
-typedef int32_t outboard_pixel_format;
-enum {
-  OUTBOARD_PIXELS_RGBA8 = 0,
-  OUTBOARD_PIXELS_BGRA8 = 1,
-  OUTBOARD_PIXELS_RGB8 = 2,
-  OUTBOARD_PIXELS_RGBA16 = 3 /* Unsigned integers. */
-};
 
 /* What a frame computes. */
 typedef struct outboard_frame_work {
@@ -42,9 +33,8 @@ typedef struct outboard_frame_work {
   outboard_pixel_format output_format;
   uint64_t input_pitch; /* Bytes from one row to the next; 0 for rows without gaps. */
   uint64_t output_pitch;
-  uint64_t flags;
+  uint64_t flags; /* OUTBOARD_UPSCALE_F32 or 0. */
 } outboard_frame_work;
-enum { OUTBOARD_FRAME_F32 = 1 }; /* Multiply in f32, which is slower, instead of f16. */
 
 /* Widths and heights are in pixels for an upscaler, and in tokens for a package. */
 typedef struct outboard_frame_shape {

@@ -58,9 +58,10 @@ typedef struct {
 
 typedef struct {
   size_t size;
-  uint64_t memory_bytes; /* For one tile of a picture. 0 picks a share of what is free. */
-  int32_t exact;         /* Multiplies in float32, and not in float16. */
+  uint64_t memory_limit; /* On the device, for one tile. 0 picks a share of what is free. */
+  uint64_t flags;
 } outboard_upscaler_options;
+enum { OUTBOARD_UPSCALE_F32 = 1 }; /* Multiply in f32, which is slower, instead of f16. */
 
 /* A null `model` means the default of `outboard upscale`. */
 OUTBOARD_API outboard_status outboard_upscaler_open(const char* device, const char* model,
@@ -70,19 +71,32 @@ OUTBOARD_API outboard_status outboard_upscaler_close(outboard_upscaler upscaler)
 OUTBOARD_API outboard_status outboard_upscaler_get_scale(outboard_upscaler upscaler,
                                                          int32_t* scale);
 
-/* Rows from the top down, without gaps. */
+/* Rows go from the top down. Samples of 16 bits are unsigned, in the machine's byte order. */
+typedef int32_t outboard_pixel_format;
+enum {
+  OUTBOARD_PIXELS_RGBA8 = 0,
+  OUTBOARD_PIXELS_BGRA8 = 1,
+  OUTBOARD_PIXELS_RGB8 = 2,
+  OUTBOARD_PIXELS_RGBA16 = 3,
+  OUTBOARD_PIXELS_RGB16 = 4
+};
+
 typedef struct {
-  int64_t width;
-  int64_t height;
-  int32_t channels; /* 3 for RGB, 4 for RGBA. */
-  int32_t bits;     /* Of a sample: 8, or 16 in the machine's byte order. */
+  size_t size;
+  uint32_t width; /* Of the input. The output's sides are `scale` times as long. */
+  uint32_t height;
+  outboard_pixel_format input_format;
+  outboard_pixel_format output_format;
+  uint64_t input_pitch; /* Bytes from one row to the next; 0 for rows without gaps. */
+  uint64_t output_pitch;
 } outboard_picture_layout;
 
-/* `output` gets the same channels and bits, and sides that are `scale` times as long;
- * `output_bytes` is its exact size. After a failure it may hold anything. */
+/* Each length reaches at least to the end of the last row. Bytes between the output's rows are left
+ * alone, and after a failure its pixels may be anything. */
 OUTBOARD_API outboard_status outboard_upscale(outboard_upscaler upscaler,
                                               const outboard_picture_layout* layout,
-                                              const void* input, void* output, size_t output_bytes);
+                                              const void* input, size_t input_bytes, void* output,
+                                              size_t output_bytes);
 
 /* NOLINTEND(modernize-*, performance-enum-size, readability-identifier-naming) */
 

@@ -90,7 +90,7 @@ class Generator(Resource):
 class Upscaler(Resource):
     """NGswin, Swin2SR or SwinIR; by default the model of `outboard upscale`.
 
-    `memory_bytes` bounds the device memory for one tile. `exact` multiplies in float32.
+    `memory_limit` bounds the device memory for one tile. `exact` multiplies in float32.
     """
 
     scale: int
@@ -100,10 +100,10 @@ class Upscaler(Resource):
         model: Location | None = None,
         device: Device | str | None = None,
         *,
-        memory_bytes: int | None = None,
+        memory_limit: int | None = None,
         exact: bool = False,
     ) -> None:
-        handle = _core.upscaler_open(_name_of(device), _path_of(model), memory_bytes or 0, exact)
+        handle = _core.upscaler_open(_name_of(device), _path_of(model), memory_limit or 0, exact)
         super().__init__(handle, _core.upscaler_close)
         self.scale = _core.upscaler_scale(handle)
 

@@ -49,6 +49,11 @@ inline std::string_view text_or(const char* text, std::string_view absent) {
   return text != nullptr ? text : absent;
 }
 
+inline void require_known_flags(uint64_t flags, uint64_t known, const char* name) {
+  if ((flags & ~known) != 0)
+    fail(ErrorCode::unsupported, "`{}` sets a flag that this version does not know", name);
+}
+
 /// Checks the `size` that a struct starts with, and returns it.
 size_t size_of_struct(const void* given, const char* name);
 

@@ -7,6 +7,7 @@
 #include "api/barrier.h"
 #include "api/handles.h"
 #include "api/open_device.h"
+#include "api/pixels.h"
 
 namespace outboard::api {
 namespace {
@@ -17,8 +18,8 @@ struct OpenUpscaler {
   OpenUpscaler(const std::string& device, const std::string& name,
                const outboard_upscaler_options& options)
       : workspace(open_device(device)),
-        model(*workspace, name, options.exact != 0 ? swin::Precision::f32 : swin::Precision::fast),
-        upscaler(model, {.memory_bytes = options.memory_bytes}) {}
+        model(*workspace, name, precision_of(options.flags, "options")),
+        upscaler(model, {.memory_bytes = options.memory_limit}) {}
 
   std::mutex mutex;
   std::unique_ptr<Workspace> workspace;
@@ -51,22 +52,17 @@ OUTBOARD_API outboard_status outboard_upscaler_get_scale(outboard_upscaler upsca
 
 OUTBOARD_API outboard_status outboard_upscale(outboard_upscaler upscaler,
                                               const outboard_picture_layout* layout,
-                                              const void* input, void* output,
+                                              const void* input, size_t input_bytes, void* output,
                                               size_t output_bytes) {
   return guarded([&] {
     const auto open = find_handle<OpenUpscaler>(upscaler.id);
-    const auto [width, height, channels, bits] = non_null(layout, "layout");
-    require(channels == 3 || channels == 4, "a picture has 3 or 4 channels, not {}", channels);
-    const swin::Size size{width, height};
-    const swin::PixelLayout pixels{
-        {channels == 3 ? swin::Channels::rgb : swin::Channels::rgba, bits}};
-    const uint64_t input_bytes = pixels.span_bytes(size);
-    const uint64_t needed = input_bytes * open->model.scale() * open->model.scale();
-    require(output_bytes == needed, "the output has {} bytes, not {}", needed, output_bytes);
+    const outboard_picture_layout given = read_struct(layout, "layout");
     const std::lock_guard lock(open->mutex);
-    open->upscaler.upscale(
-        {size, span_of(static_cast<const std::byte*>(input), input_bytes, "input"), pixels,
-         span_of(static_cast<std::byte*>(output), output_bytes, "output"), pixels});
+    open->upscaler.upscale({{given.width, given.height},
+                            span_of(static_cast<const std::byte*>(input), input_bytes, "input"),
+                            pixel_layout_of(given.input_format, given.input_pitch),
+                            span_of(static_cast<std::byte*>(output), output_bytes, "output"),
+                            pixel_layout_of(given.output_format, given.output_pitch)});
   });
 }
 

@@ -3,31 +3,13 @@
 #include <algorithm>
 
 #include "api/barrier.h"
+#include "api/pixels.h"
 #include "device/local_devices.h"
 #include "models/layer_package/pipeline.h"
 #include "models/swin/pipeline.h"
 
 namespace outboard::api {
 namespace {
-
-void require_known_flags(uint64_t flags, uint64_t known, const char* name) {
-  if ((flags & ~known) != 0)
-    fail(ErrorCode::unsupported, "`{}` sets a flag that this version does not know", name);
-}
-
-swin::PixelLayout pixel_layout_of(outboard_pixel_format format, uint64_t pitch) {
-  require(pitch <= INT32_MAX, "rows cannot be {} bytes apart", pitch);
-  const auto layout = [pitch](swin::Channels channels, int bits) {
-    return swin::PixelLayout{{channels, bits}, static_cast<int64_t>(pitch)};
-  };
-  switch (format) {
-    case OUTBOARD_PIXELS_RGBA8: return layout(swin::Channels::rgba, 8);
-    case OUTBOARD_PIXELS_BGRA8: return layout(swin::Channels::bgra, 8);
-    case OUTBOARD_PIXELS_RGB8: return layout(swin::Channels::rgb, 8);
-    case OUTBOARD_PIXELS_RGBA16: return layout(swin::Channels::rgba, 16);
-    default: fail(ErrorCode::invalid_argument, "{} is not a pixel format", format);
-  }
-}
 
 std::optional<ForeignMemory> frame_memory_of(const outboard_frame_memory* given, const char* name) {
   if (given == nullptr) return {};
@@ -69,12 +51,10 @@ std::string gpu_with_uuid(const uint8_t* uuid) {
 }  // namespace
 
 std::unique_ptr<FramePipeline> pipeline_for(const outboard_frame_work& work) {
-  require_known_flags(work.flags, OUTBOARD_FRAME_F32, "work");
   if (work.package == nullptr) {
     return std::make_unique<swin::UpscalerPipeline>(swin::UpscalerPipeline::Settings{
         .model = std::string(text_or(work.model, swin::kDefaultModel)),
-        .precision =
-            (work.flags & OUTBOARD_FRAME_F32) != 0 ? swin::Precision::f32 : swin::Precision::fast,
+        .precision = precision_of(work.flags, "work"),
         .size = {work.width, work.height},
         .input = pixel_layout_of(work.input_format, work.input_pitch),
         .output = pixel_layout_of(work.output_format, work.output_pitch),

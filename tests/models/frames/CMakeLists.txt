@@ -1,5 +1,5 @@
 outboard_test(frames
-  SOURCES c_api_test.cpp frame_test.cpp ../swin/made_models.cpp
+  SOURCES c_api_test.cpp frame_test.cpp upscaler_api_test.cpp ../swin/made_models.cpp
   USES outboard_example_packages outboard_frames outboard_library outboard_loopback
     outboard_sample_files outboard_swin)
 
