@@ -3,12 +3,14 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <future>
 
 #include "base/file.h"
 #include "base/progress_bar.h"
 #include "base/size.h"
 #include "cli/package_arguments.h"
 #include "cli/table.h"
+#include "cli/upscale_tasks.h"
 #include "client/open_workspace.h"
 #include "device/local_devices.h"
 #include "formats/mapped_file.h"
@@ -58,6 +60,7 @@ class RunPackage final : public Command {
 
  private:
   using Clock = std::chrono::steady_clock;
+  static constexpr std::chrono::milliseconds kLeastTimeToCreate{5000};
 
   static double milliseconds_since(Clock::time_point start) {
     return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
@@ -77,24 +80,29 @@ class RunPackage final : public Command {
   void run_frames(std::unique_ptr<layer_package::PackagePipeline> pipeline) {
     const uint64_t output_bytes = pipeline->buffers()[layer_package::kOutputBuffer].bytes;
     const std::vector<std::byte> input = read_input(*pipeline);
-    if (!output_.empty()) draft_.emplace(output_);
+    if (!output_.empty()) const DraftFile trial(output_);  // Finds a folder that takes no files.
     auto workspace = open_workspace(device_ == "auto" ? "gpu" : device_, Frame::kWorkspace);
 
     const Clock::time_point start = Clock::now();
-    Frame frame(std::move(workspace), std::move(pipeline));
+    auto creating = std::async(std::launch::async, [&] {
+      return std::make_unique<Frame>(std::move(workspace), std::move(pipeline));
+    });
+    const std::chrono::milliseconds allowed = std::max(patience_, kLeastTimeToCreate);
+    if (creating.wait_for(allowed) == std::future_status::timeout)
+      abandon("loading and prep steps", allowed);
+    const std::unique_ptr<Frame> frame = creating.get();
     const double creation = milliseconds_since(start);
-    frame.write_input(input);
-    frame.set_phase(first_phase_);
-    const std::vector<double> times = time_frames(frame);
+    frame->write_input(input);
+    frame->set_phase(first_phase_);
+    const std::vector<double> times = time_frames(*frame);
 
-    if (draft_) {
-      std::vector<std::byte> output(frame.shape().output.bytes);
-      frame.read_output(output);
-      draft_->file().write(std::span(output).first(output_bytes));
-      if (force_) draft_->publish();
-      require(force_ || draft_->publish_if_new(), "{} exists: add --force to replace it", output_);
+    if (!output_.empty()) {
+      std::string output(frame->shape().output.bytes, '\0');
+      frame->read_output(std::as_writable_bytes(std::span(output)));
+      output.resize(output_bytes);
+      write_output(output_, output, force_);
     }
-    report(frame.device(), creation, times);
+    report(frame->device(), creation, times);
   }
 
   /// Sorted.
@@ -103,7 +111,7 @@ class RunPackage final : public Command {
     ProgressBar progress;
     while (times.size() < frame_count_) {
       frame.launch();
-      if (!frame.wait_for(patience_)) abandon(times.size());
+      if (!frame.wait_for(patience_)) abandon(fmt::format("frame {}", times.size()), patience_);
       times.push_back(frame.last_milliseconds());
       progress.show("frames", times.size(), frame_count_, std::to_string(times.size()));
     }
@@ -112,9 +120,9 @@ class RunPackage final : public Command {
   }
 
   // Only the end of its process stops a kernel, and destructors would wait for it.
-  [[noreturn]] void abandon(size_t frame) {
-    draft_.reset();
-    fmt::print(stderr, "outboard: frame {} did not finish within --timeout {}\n", frame, timeout_);
+  [[noreturn]] static void abandon(std::string_view work, std::chrono::milliseconds allowed) {
+    fmt::print(stderr, "outboard: {} did not finish within {} s (see --timeout)\n", work,
+               std::chrono::duration<double>(allowed).count());
     std::_Exit(kExitFailure);
   }
 
@@ -149,7 +157,6 @@ class RunPackage final : public Command {
   uint64_t frame_count_ = 0;
   uint32_t first_phase_ = 0;
   std::chrono::milliseconds patience_{};
-  std::optional<DraftFile> draft_;
 };
 
 }  // namespace

@@ -76,6 +76,17 @@ def test_cut_off_gpu_code_is_refused(copy, vendor):
     assert f"{code.name}: the file is cut off" in result.stderr
 
 
+@pytest.mark.skipif("cuda" not in VENDORS, reason="the CUDA module was not built")
+def test_gpu_code_for_the_other_presets_parameters_is_refused(copy):
+    name = "dltss_pwin_enc0_layer"
+    shutil.copy(EXAMPLES / "k" / "cuda" / f"{name}.cubin", copy / "cuda")
+    network = copy / "hipnet.bin"
+    network.write_bytes(patched(16, name.encode())(network.read_bytes()))
+    manifest = {"version": 1, "input_token_bytes": 32, "output_token_bytes": 48}
+    (copy / "manifest.json").write_text(json.dumps(manifest))
+    assert "takes 176 bytes of arguments, and preset M" in package("inspect", copy).stderr
+
+
 def patched(offset, patch):
     return lambda file: file[:offset] + patch + file[offset + len(patch) :]
 

@@ -14,9 +14,21 @@ using formats::SharedBytes;
 
 constexpr std::string_view kBundleMagic = "__CLANG_OFFLOAD_BUNDLE__";
 constexpr uint64_t kMostBundleEntries = 64;
+constexpr int kMostAttributes = 1024;
 constexpr size_t kMostSymbols = size_t{1} << 14;
 constexpr size_t kMostNameBytes = 256;     // Longer names are cut; none that matters is.
 constexpr uint8_t kCudaKernelFlag = 0x10;  // In st_other.
+
+// A kernel's attributes are a list in a section of their own.
+constexpr uint32_t kCudaInfoSection = SHT_LOPROC;
+constexpr uint8_t kCudaValueIsLength = 4;
+constexpr uint8_t kCudaArgumentBytes = 0x19;
+
+struct CudaAttribute {
+  uint8_t form;
+  uint8_t meaning;
+  uint16_t value;
+};
 
 class ElfImage {
  public:
@@ -33,7 +45,10 @@ class ElfImage {
       file_.bytes_at(segment.p_offset, segment.p_filesz);
     }
     sections_ = table<Elf64_Shdr>(header_.e_shoff, header_.e_shnum, header_.e_shentsize);
-    for (const Elf64_Shdr& each : sections_) contents(each);
+    for (const Elf64_Shdr& each : sections_) {
+      const SharedBytes inside = contents(each);
+      if (cuda && each.sh_type == kCudaInfoSection) read_attributes(inside, each.sh_info);
+    }
   }
 
   CodeImage describe() const {
@@ -75,10 +90,25 @@ class ElfImage {
     return of.sh_type == SHT_NOBITS ? SharedBytes() : file_.bytes_at(of.sh_offset, of.sh_size);
   }
 
+  void read_attributes(const SharedBytes& list, uint32_t code_section) {
+    ByteReader reader(list, "a section");
+    for (int count = 0; count < kMostAttributes && !reader.rest().empty(); ++count) {
+      const auto attribute = reader.number<CudaAttribute>();
+      if (attribute.form == kCudaValueIsLength) {
+        reader.text(attribute.value);
+      } else if (attribute.meaning == kCudaArgumentBytes) {
+        argument_bytes_[code_section] = attribute.value;
+      }
+    }
+  }
+
   void add(CodeImage& image, const Elf64_Sym& symbol, const std::string& name) const {
     const int type = ELF64_ST_TYPE(symbol.st_info);
     if (vendor_ == DeviceKind::cuda && type == STT_FUNC) {
-      if ((symbol.st_other & kCudaKernelFlag) != 0) image.kernels.insert(name);
+      if ((symbol.st_other & kCudaKernelFlag) == 0) return;
+      image.kernels.insert(name);
+      const auto stated = argument_bytes_.find(symbol.st_shndx);
+      if (stated != argument_bytes_.end()) image.argument_bytes[name] = stated->second;
     } else if (vendor_ == DeviceKind::hip && name.ends_with(".kd")) {  // A kernel's descriptor.
       image.kernels.insert(name.substr(0, name.rfind('.')));
     } else if (type == STT_OBJECT) {
@@ -118,6 +148,7 @@ class ElfImage {
   DeviceKind vendor_;
   Elf64_Ehdr header_{};
   std::vector<Elf64_Shdr> sections_;
+  std::map<uint32_t, uint32_t> argument_bytes_;  // By the section of a kernel's code.
 };
 
 std::vector<CodeImage> parse_bundle(const SharedBytes& bytes) {

@@ -22,6 +22,8 @@ struct CodeImage {
   std::string target;  ///< "sm_90", "gfx1030"
   std::set<std::string> kernels;
   std::map<std::string, Global> globals;
+  /// By kernel. A cubin says it; AMD's figure includes arguments that the compiler adds.
+  std::map<std::string, uint32_t> argument_bytes;
 };
 
 /// One image, or for HIP those of a bundle, as `hipcc --genco` makes. `vendor` is cuda or hip.

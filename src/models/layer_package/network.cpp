@@ -69,16 +69,30 @@ std::string checked_name(const LayerRecord& record, const LayerRule& rule, const
   return name;
 }
 
-Shift checked_shift(Shift shift, const LayerRule& rule) {
+/// A preset with shifts of its own needs neither field, so a file may leave one unused throughout.
+struct UnusedFields {
+  bool shift;
+  bool divisor;
+};
+
+UnusedFields unused_fields(const Preset& preset, std::span<const LayerRecord> records) {
+  const auto unused = [&](auto field, auto blank) {
+    return !preset.layers[0].shifts.empty() &&
+           std::ranges::count(records, blank, field) == std::ssize(records);
+  };
+  return {unused(&LayerRecord::shift, Shift{}), unused(&LayerRecord::divisor, 1U)};
+}
+
+void check_geometry(const LayerRecord& record, const LayerRule& rule, UnusedFields unused) {
+  require(unused.divisor || std::cmp_equal(record.divisor, rule.divisor),
+          "the divisor is {}, and must be {}", record.divisor, rule.divisor);
+  const Shift shift = record.shift;
   require(std::min(shift.x, shift.y) >= 0 && std::max(shift.x, shift.y) < kWindowSide,
           "the shift is {},{}, and each part must be within 0 to {}", shift.x, shift.y,
           kWindowSide - 1);
-  if (!rule.shifts.empty() && shift != Shift{}) {
-    const Shift first = rule.shifts.front();
-    require(shift == first, "the shift is {},{}, and must be the preset's {},{} or be left 0,0",
-            shift.x, shift.y, first.x, first.y);
-  }
-  return shift;
+  const Shift first = shift_in_phase(rule, shift, 0);
+  require(unused.shift || shift == first, "the shift is {},{}, and must be the preset's {},{}",
+          shift.x, shift.y, first.x, first.y);
 }
 
 formats::SharedBytes checked_weights(const LayerRecord& record, const formats::SharedBytes& file,
@@ -102,16 +116,17 @@ Network parse_network(const formats::SharedBytes& bytes) {
   const Preset& preset = preset_of(header);
   require(header.layers == preset.layers.size(), "it counts {} layers, and preset {} has {}",
           header.layers, preset.name, preset.layers.size());
-  formats::ByteReader table(reader.bytes(header.layers * sizeof(LayerRecord)));
+  std::vector<LayerRecord> records(header.layers);
+  for (LayerRecord& record : records) record = reader.number<LayerRecord>();
+  const UnusedFields unused = unused_fields(preset, records);
 
   Network network{&preset};
-  for (const LayerRule& rule : preset.layers) {
-    const auto record = table.number<LayerRecord>();
-    formats::reading(fmt::format("layer {} ({})", network.layers.size(), rule.role), [&] {
-      require(std::cmp_equal(record.divisor, rule.divisor), "the divisor is {}, and must be {}",
-              record.divisor, rule.divisor);
-      network.layers.push_back({checked_name(record, rule, network),
-                                checked_shift(record.shift, rule),
+  for (size_t index = 0; index < records.size(); ++index) {
+    const LayerRecord& record = records[index];
+    const LayerRule& rule = preset.layers[index];
+    formats::reading(fmt::format("layer {} ({})", index, rule.role), [&] {
+      check_geometry(record, rule, unused);
+      network.layers.push_back({checked_name(record, rule, network), record.shift,
                                 checked_weights(record, bytes, reader.position())});
     });
   }

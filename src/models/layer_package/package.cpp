@@ -59,6 +59,15 @@ void settle_token_bytes(uint32_t& stated, const Preset& preset, size_t buffer) {
           rule.token_bytes);
 }
 
+// No driver compares these, and a kernel built for the other preset would follow wild addresses.
+void verify_arguments(const CodeImage& image, const std::string& name, const Preset& preset) {
+  for (const auto& [kernel, bytes] : image.argument_bytes) {
+    require(!kernel.starts_with(name) || bytes == preset.parameters.bytes,
+            "{} takes {} bytes of arguments, and preset {} passes one block of {}", kernel, bytes,
+            preset.name, preset.parameters.bytes);
+  }
+}
+
 LayerCode read_layer_code(const Package& package, const std::string& name, DeviceKind vendor,
                           std::string_view target) {
   LayerCode code{code_file_name(vendor, name)};
@@ -77,6 +86,7 @@ LayerCode read_layer_code(const Package& package, const std::string& name, Devic
     }
     const auto sharers = std::ranges::count(package.network.layers, name, &Layer::name);
     code.settings = read_launch_settings(*chosen, name, static_cast<int>(sharers));
+    verify_arguments(*chosen, name, *package.network.preset);
   });
   return code;
 }

@@ -99,9 +99,9 @@ TEST(LaunchPlan, PostStepsHaveFixedGrids) {
 
 TEST(LaunchPlan, ParameterBlocksHaveThePresetsLayouts) {
   const auto words_of = [](const Preset& preset, size_t layer) {
-    std::vector<std::byte*> buffers;
-    for (uintptr_t index = 0; index < preset.buffers.size(); ++index)
-      buffers.push_back(reinterpret_cast<std::byte*>(100 + index));
+    std::vector<std::byte*> buffers(preset.buffers.size());
+    for (uintptr_t index = 0; index < buffers.size(); ++index)
+      buffers[index] = reinterpret_cast<std::byte*>(100 + index);
     const std::vector<std::byte> block = parameter_block(preset, {layer, "", {16, 32}, {1, 2}},
                                                          reinterpret_cast<std::byte*>(99), buffers);
     std::vector<uint32_t> words(block.size() / sizeof(uint32_t));

@@ -50,7 +50,22 @@ TEST(Network, RefusesDivisorsAndShiftsThatDisagreeWithThePreset) {
   }
   const std::string file = example::network_file(preset_k());
   EXPECT_TRUE(network_is_refused(with_field(file, 4, kShiftField, Shift{4, 4}), "preset's 4,0"));
-  EXPECT_NO_THROW(parse_network(bytes_of(with_field(file, 4, kShiftField, Shift{}))));
+  EXPECT_TRUE(network_is_refused(with_field(file, 4, kShiftField, Shift{}), "preset's 4,0"));
+}
+
+TEST(Network, OnlyKMayLeaveShiftsAndDivisorsUnusedThroughout) {
+  const auto blank = [](const Preset& preset) {
+    std::string file = example::network_file(preset);
+    for (size_t layer = 0; layer < preset.layers.size(); ++layer)
+      file = with_field(with_field(file, layer, kShiftField, Shift{}), layer, kDivisorField, 1U);
+    return file;
+  };
+  EXPECT_TRUE(network_is_refused(blank(preset_m()), "the divisor is 1, and must be 2"));
+  const SamplePackage package(preset_k());
+  package.write("hipnet.bin", blank(preset_k()));
+  const PlannedLaunch launch = package.plan({1920, 1080}).phases[0][4];
+  EXPECT_EQ(launch.tokens, (Extent{30, 18}));
+  EXPECT_EQ(launch.shift, (Shift{4, 0}));
 }
 
 TEST(Network, RefusesNamesThatAreUnsafeOrOutOfOrder) {

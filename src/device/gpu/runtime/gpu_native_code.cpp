@@ -56,7 +56,7 @@ class GpuRecording final : public Recording {
   OwnedRecording recording_;
 };
 
-// The argument goes with its length, so a kernel that expects more cannot make the driver read on.
+// The argument goes with its length, so the driver reads no further whatever the kernel expects.
 void launch_native(cudaStream_t stream, std::span<const NativeLaunch> launches) {
   const ModuleApi& api = module_api();
   for (const NativeLaunch& launch : launches) {
