@@ -117,6 +117,14 @@ def attentions() -> Iterator[Case]:
                 target,
                 operations=2 * batch * heads * tokens**2 * size,
             )
+    yield Case(
+        "causal attention, batch 1, float32",
+        [random(torch.float32, 1, heads, tokens, size) for _ in "qkv"],
+        lambda *arrays: ob.attention(*arrays, causal=True),
+        back_end(SDPBackend.EFFICIENT_ATTENTION),
+        None,
+        operations=2 * heads * tokens**2 * size,
+    )
 
 
 GROUPS = {"matmul": products, "streams": streams, "chain": chains, "attention": attentions}

@@ -90,6 +90,23 @@ def test_gpu_torch_attention(gpu, seed, dtype, queries, keys, size, causal, mask
     assert_close(result, host(expected), dtype, magnitude=4)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_gpu_torch_large_arrays(gpu, dtype):
+    """From a million elements on, float32 takes other kernels."""
+    (tensor,) = tensors(1, dtype, (1500, 1028))
+    x, t = gpu.array(tensor), tensor.double()
+    assert_close(ob.layer_norm(x), host(functional.layer_norm(t, [1028])), dtype, magnitude=1)
+    assert_close(ob.softmax(x), host(t.softmax(-1)), dtype)
+    assert_close(ob.gelu(x * 2 + 1), host(functional.gelu(t * 2 + 1)), dtype, magnitude=1)
+
+
+def test_gpu_torch_attention_on_more_heads_than_the_cache_holds(gpu):
+    """Hopper takes these eight at a time, which leaves three."""
+    q, k, v = tensors(1, "bfloat16", (11, 800, 128), *[(11, 4096, 128)] * 2)
+    expected = functional.scaled_dot_product_attention(q.double() * 4, k.double(), v.double())
+    assert_close(ob.attention(gpu.array(q * 4), k, v), host(expected), "bfloat16", magnitude=1)
+
+
 def test_gpu_torch_tensors_are_shared_both_ways(gpu):
     tensor = torch.arange(24.0, device="cuda").reshape(4, 6)[1:, 1::2]
     before = gpu.memory().in_use_bytes

@@ -118,6 +118,20 @@ void add_array_attentions(Cases& cases) {
     add_array_attention(cases, {type, 128, 5, 900, INT32_MAX});
     add_array_attention(cases, {type, 80, 70, 300, 100, Mask::sparse});
     add_array_attention(cases, {type, 256, 70});
+    cases.push_back({fmt::format("attention_array_{}", name_of(type)),
+                     "one row of mask for all tokens, and sinks", [=](Scene& scene) {
+                       const auto padding = [](int64_t cell, int64_t batch) {
+                         return cell < 40 + 90 * batch ? -INFINITY : 0;
+                       };
+                       const ValueId cache = scene.input(type, dims(72, 300, 1, 2));
+                       scene.store(
+                           Op::attention,
+                           {scene.input(type, dims(72, 70, 3, 2), Form::dense, 4), cache, cache,
+                            scene.input(Type::f16, dims(300, 1, 1, 2), Form::dense, padding),
+                            scene.input(Type::f32, dims(3), Form::dense, 4)},
+                           Parameters::of(SoftmaxParameters{0.1F}), type);
+                       scene.allow(tolerance::of_product(type));
+                     }});
     add_array_attention(cases, {type, 19, 33, 33, 0, Mask::none, Form::padded});
   }
 }

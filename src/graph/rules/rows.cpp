@@ -68,7 +68,8 @@ void check_scoring(const Signature& signature, const Shape& scores, int mask_ind
           "a past of {} goes only with causal visibility", parameters.past);
   if (const Layout* mask = signature.inputs[mask_index]) {
     require_type(is_float(mask->type), "the mask", *mask);
-    require_shapes(mask->shape[0] == scores[0] && mask->shape[1] >= scores[1] &&
+    require_shapes(mask->shape[0] == scores[0] &&
+                       (mask->shape[1] >= scores[1] || mask->shape[1] == 1) &&
                        divides(mask->shape[2], scores[2]) && divides(mask->shape[3], scores[3]),
                    "the mask does not cover the scores", *mask, Layout{Type::f32, scores});
   }

@@ -128,8 +128,8 @@ class Planner {
     // A scan costs a trip to memory, which fetching a few tiles too many does not.
     const Tensor& mask = attention.scoring.mask;
     args_.scans_mask = mask && block_tiles > 2;
-    args_.has_f16_mask_octets =
-        mask && mask.type == Type::f16 && mask.columns() % 8 == 0 && mask.has_aligned_rows(16);
+    args_.has_f16_mask_octets = mask && !args_.causal && mask.type == Type::f16 &&
+                                mask.columns() % 8 == 0 && mask.has_aligned_rows(16);
     while (block_tiles > kMaskFlags << args_.flag_shift) ++args_.flag_shift;
     plan_merging(launches, unsplit);
     add_kernels(launches, form_, slice_columns_, shared_bytes(args_.stages), args_);

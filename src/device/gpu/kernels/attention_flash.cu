@@ -39,7 +39,7 @@ __global__ void OUTBOARD_BOUNDS(most_threads(kForm), kForm == Form::general ? 1 
       teams.row_groups == 1 ? 0 : team_index() / (teams.slices * teams.cell_groups) * kTeamRows;
   TeamRows<kColumns, kCells> rows(attention, share.query(team_row + team_lane() / 4),
                                   share.query(team_row + team_lane() / 4 + 8));
-  flags.preset();
+  flags.preset(causal);
   tiles.prefetch();
   __syncthreads();
   await_inputs(context);
@@ -61,7 +61,7 @@ __global__ void OUTBOARD_BOUNDS(most_threads(kForm), kForm == Form::general ? 1 
   float masks[kCells / 8][4];
   const auto load_masks = [&](int tile, int cell) OUTBOARD_INLINED {
     if (tile < share.tiles && flags.biased(tile))
-      rows.load_masks(args, share.first_cell(tile) + cell, masks);
+      rows.template load_masks<kGeneral>(args, share.first_cell(tile) + cell, masks);
   };
   int tile = fetched;
 #pragma unroll 1
@@ -93,7 +93,6 @@ __global__ void OUTBOARD_BOUNDS(most_threads(kForm), kForm == Form::general ? 1 
       rows.scale(attention.scoring.parameters, scores);
       if constexpr (!kSpareRegisters) load_masks(tile, cell);
       if (flags.biased(tile)) rows.apply_masks(masks, scores);
-      if (causal) rows.hide_unseen(share.first_cell(tile) + cell, scores);
       rows.accumulate(tiles.at(1, stage, slice, cell), scores);
     }
     if (!tiles.decodes()) {

@@ -78,6 +78,7 @@ class TeamRows {
       queries_[i / 4][i % 4] = f16_pair(raw.pairs[i].x, raw.pairs[i].y);
   }
 
+  template <bool kMayBeCausal>
   OUTBOARD_DEVICE void load_masks(const Arguments& args, int first_cell, Scores& masks) const {
     const auto cells = static_cast<int>(args.attention.k.shape[1]);
     const auto for_each_pair = [&](const auto& read_pair) {
@@ -96,7 +97,8 @@ class TeamRows {
       });
     } else {
       for_each_pair([&](const RowScorer& scorer, int cell) {
-        return read_any_mask_pair(args.attention.scoring.mask, scorer.mask_row(), cell, cells);
+        return read_any_mask_pair(args.attention.scoring.mask, scorer.mask_row(), cell,
+                                  kMayBeCausal ? min(cells, scorer.visible()) : cells);
       });
     }
   }
@@ -141,13 +143,6 @@ class TeamRows {
   OUTBOARD_DEVICE void apply_masks(const Scores& masks, Scores& scores) const {
     for_each(scores, [&](float& value, int part, int i) {
       value = add_mask(value, scorers_[i / 2].slope(), masks[part][i]);
-    });
-  }
-
-  OUTBOARD_DEVICE void hide_unseen(int first_cell, Scores& scores) const {
-    const int own_cell = first_cell + team_lane() % 4 * 2;
-    for_each(scores, [&](float& value, int part, int i) {
-      if (own_cell + part * 8 + i % 2 >= scorers_[i / 2].visible()) value = -kInfinity;
     });
   }
 

@@ -64,7 +64,7 @@ class TileFlags {
       : args_(args), share_(share), fixed_(fixed) {}
 
   /// To what is known without a look at the mask.
-  OUTBOARD_DEVICE void preset() const {
+  OUTBOARD_DEVICE void preset(bool causal) const {
     const int last = flag(share_.tiles - 1);
     const bool ragged =
         share_.first_cell(share_.tiles - 1) + share_.teams.tile_cells() > share_.cells;
@@ -72,6 +72,7 @@ class TileFlags {
       fixed_.open[i] = !args_.scans_mask;
       fixed_.biased[i] =
           (args_.attention.scoring.mask && !args_.scans_mask) || (ragged && i == last);
+      if (causal && !is_seen_by_all(i)) fixed_.biased[i] = true;
     }
   }
 
@@ -116,6 +117,11 @@ class TileFlags {
   OUTBOARD_DEVICE bool biased(int tile) const { return fixed_.biased[flag(tile)]; }
 
  private:
+  OUTBOARD_DEVICE bool is_seen_by_all(int index) const {
+    const int last_tile = min((index + 1) << args_.flag_shift, share_.tiles) - 1;
+    return share_.first_cell(last_tile) + share_.teams.tile_cells() <=
+           visible_cells(args_.attention.scoring.parameters, share_.query(0).i1, share_.cells);
+  }
   OUTBOARD_DEVICE int flag(int tile) const { return tile >> args_.flag_shift; }
 
   const Arguments& args_;

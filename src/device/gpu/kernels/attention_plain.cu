@@ -1,9 +1,7 @@
-// A block for each query. Cells come a block's worth at a time: first a thread scores each, then
-// threads add up the values, eight columns each, in as many slices of the cells as there is room
-// for.
-#include "device/gpu/kernels/attention.h"
-#include "device/gpu/kernels/reduce.cuh"
-#include "device/gpu/kernels/scoring.cuh"
+// For few tokens or wide heads, a block for each query. Cells come a block's worth at a time: first
+// a thread scores each, then threads add up the values, eight columns each, in as many slices of
+// the cells as there is room for.
+#include "device/gpu/kernels/attention_plain_tiles.cuh"
 
 namespace outboard::gpu {
 namespace {
@@ -77,9 +75,24 @@ __global__ void __launch_bounds__(kThreads)
   }
 }
 
+__global__ void OUTBOARD_BOUNDS(plain_tiles::kThreads, 2)
+    tiled_plain_attention(OUTBOARD_ARGUMENTS Attention attention, Context context) {
+  begin_kernel(context);
+  plain_tiles::attend(in_place(attention));
+}
+
 }  // namespace
 
 void add_plain_attention(Launches& launches, const Attention& attention) {
+  const Shape& q = attention.q.shape;
+  if (2 * q[1] >= plain_tiles::kTokens &&
+      std::max(q[0], attention.v.columns()) <= plain_tiles::kMaxColumns) {
+    launches.add("attention_tiles", tiled_plain_attention,
+                 {divide_up(q[1], plain_tiles::kTokens) * q[2] * q[3], plain_tiles::kThreads,
+                  sizeof(plain_tiles::Shared)},
+                 attention);
+    return;
+  }
   launches.add("attention_plain", plain_attention, {attention.q.rows(), kThreads}, attention);
 }
 
