@@ -158,6 +158,36 @@ TEST(OpTable, BoundsWindows) {
   });
 }
 
+TEST(OpTable, BoundsOperationsOnMaps) {
+  const Layout map = of(f32, 12, 8, 4, 2);
+  const Layout scales = of(f32, 2);
+  const Parameters pairs = Parameters::of(WindowParameters{{Window{2, 2}, Window{2}}});
+  const auto windows = [](const WindowAttentionParameters& window) {
+    return Parameters::of(window);
+  };
+  EXPECT_EQ((Use{Op::convolve, {map, of(f16, 4, 2, 2, 9)}, {}, pairs}.check()),
+            (Shape{9, 4, 3, 2}));
+  EXPECT_EQ((Use{Op::window_attention, {map, scales, of(f32, 2, 49)}, {}, windows({4, 3})}.check()),
+            (Shape{4, 8, 4, 2}));
+  EXPECT_EQ((Use{Op::pooled_attention, {map, scales}, {}, windows({3})}.check()),
+            (Shape{4, 6, 2, 2}));
+  expect_refusals({
+      {"not as large as the window", {Op::convolve, {map, of(f32, 12, 2, 3, 5)}, {}, pairs}},
+      {"whole groups", {Op::convolve, {map, of(f32, 5, 2, 2, 4)}, {}, pairs}},
+      {"whole groups", {Op::convolve, {map, of(f32, 4, 2, 2, 4)}, {}, pairs}},
+      {"at least 5 values", {Op::convolve, {map, of(f32, 12, 2, 2, 5), scales}, {}, pairs}},
+      {"for each scale", {Op::window_attention, {map, of(f32, 3)}, {}, windows({4})}},
+      {"must be 1 to 64, not 0", {Op::window_attention, {map, scales}}},
+      {"8 x 4 is not whole windows of 8", {Op::window_attention, {map, scales}, {}, windows({8})}},
+      {"cannot be shifted by 4", {Op::window_attention, {map, scales}, {}, windows({4, 4})}},
+      {"cannot be shifted by -1", {Op::window_attention, {map, scales}, {}, windows({4, -1})}},
+      {"a dense f32[2, 49]",
+       {Op::window_attention, {map, scales, of(f32, 2, 9)}, {}, windows({4})}},
+      {"cannot be shifted", {Op::pooled_attention, {map, scales}, {}, windows({2, 1})}},
+      {"a window of 5 does not fit", {Op::pooled_attention, {map, scales}, {}, windows({5})}},
+  });
+}
+
 TEST(OpTable, BoundsRecurrences) {
   const Layout state = of(f32, 8, 6, 4, 2);
   const Layout k = of(f32, 8, 4, 3, 2);
