@@ -38,11 +38,13 @@ Shape slide(const std::array<Window, 2>& axes, const Shape& x) {
 // Checks what both kinds of attention in windows ask. Returns the result's shape for a whole map.
 Shape attend_in_windows(const Signature& signature) {
   constexpr int kMaxSize = 64;
+  constexpr int64_t kMaxHeads = 1 << 16;
   const Layout& qkv = grid_input(signature, 0);
   const Layout& scales = *signature.inputs[1];
   require_f32_result(signature);
   require_f32_vector(scales, "the scales", 1);
   const int64_t heads = scales.columns();
+  require(heads <= kMaxHeads, "{} heads are more than {}", heads, kMaxHeads);
   require_shapes(divides(3 * heads, qkv.columns()) && qkv.columns() / (3 * heads) <= kMaxHeadSize,
                  "a row is not a query, key and value for each scale", qkv, scales);
   const auto window = signature.parameters.as<WindowAttentionParameters>();

@@ -51,56 +51,60 @@ OUTBOARD_DEVICE int covered_by(const Window& window, int position, int tap) {
   return position * window.stride + tap * window.dilation - window.before;
 }
 
-OUTBOARD_DEVICE bool lies_in(int position, int64_t extent) {
-  return static_cast<unsigned>(position) < static_cast<unsigned>(extent);
-}
-
 constexpr int kRunPositions = 4;
 
 OUTBOARD_PORTABLE int64_t runs_per_row(const Layout& output) {
   return divide_up(output.shape[1], kRunPositions);
 }
 
-// For one group and x in dense rows of f32. A thread has four filters at kRunPositions neighbours.
+// For x in dense rows of f32, and either one group or a wide x with a group for each channel. A
+// thread has four filters at kRunPositions neighbours.
+template <bool kDepthwise>
 __global__ void __launch_bounds__(kMapThreads)
     convolve_runs(OUTBOARD_ARGUMENTS PackedConvolution args, Context context) {
   begin_kernel(context);
   const Shape& shape = args.output.shape;
   const Shape runs{args.padded_count / 4, runs_per_row(args.output), shape[2], shape[3]};
-  const auto depth = static_cast<int>(args.x.columns());
+  const int depth = kDepthwise ? 1 : static_cast<int>(args.x.columns());
+  const auto quads = static_cast<int>(runs[0]);
   for (int64_t item = grid_thread(); item < runs[0] * runs[1] * runs[2] * runs[3];
        item += grid_threads()) {
-    const int64_t row = item / runs[0];
-    const auto quad = static_cast<int>(item - row * runs[0]);
+    const int64_t row = item / quads;
+    const auto quad = static_cast<int>(item - row * quads);
     const RowIndex at = split_row(runs, static_cast<int>(row));
     const auto* weights = reinterpret_cast<const float4*>(context.work + args.offset) + quad;
+    const int64_t step = args.axes[0].stride * args.x.strides[1];
     float4 sums[kRunPositions] = {};
     for (int tap_y = 0; tap_y < args.axes[1].size; ++tap_y) {
       const int y = covered_by(args.axes[1], at.i2, tap_y);
+      const std::byte* line = args.x.row(0, y, at.i3) + (kDepthwise ? quad * 16 : 0);
+      const auto width = static_cast<int>(lies_in(y, args.x.shape[2]) ? args.x.shape[1] : 0);
       for (int tap_x = 0; tap_x < args.axes[0].size; ++tap_x) {
-        const float* sources[kRunPositions];
+        const int x = covered_by(args.axes[0], at.i1 * kRunPositions, tap_x);
+        const std::byte* first = line + x * args.x.strides[1];
+        bool inside[kRunPositions];
 #pragma unroll
-        for (int i = 0; i < kRunPositions; ++i) {
-          const int position = min(at.i1 * kRunPositions + i, static_cast<int>(shape[1]) - 1);
-          const int x = covered_by(args.axes[0], position, tap_x);
-          const bool inside = lies_in(x, args.x.shape[1]) && lies_in(y, args.x.shape[2]);
-          sources[i] = inside ? reinterpret_cast<const float*>(args.x.row(x, y, at.i3)) : nullptr;
-        }
+        for (unsigned i = 0; i < kRunPositions; ++i)
+          inside[i] = static_cast<int>(i) < shape[1] - at.i1 * kRunPositions &&
+                      lies_in(static_cast<int>(x + i * args.axes[0].stride), width);
 #pragma unroll 3
-        for (int channel = 0; channel < depth; ++channel, weights += runs[0]) {
+        for (int channel = 0; channel < depth; ++channel, weights += quads) {
           const float4 w = *weights;
 #pragma unroll
           for (int i = 0; i < kRunPositions; ++i) {
-            const float value = sources[i] != nullptr ? sources[i][channel] : 0;
-            sums[i] = {fmaf(value, w.x, sums[i].x), fmaf(value, w.y, sums[i].y),
-                       fmaf(value, w.z, sums[i].z), fmaf(value, w.w, sums[i].w)};
+            const auto* source = reinterpret_cast<const float*>(first + i * step) + channel;
+            float4 v = read_run(source, inside[i] ? 1 : 0, kDepthwise);
+            if (!kDepthwise) v.y = v.z = v.w = v.x;
+            sums[i] = float4{fmaf(v.x, w.x, sums[i].x), fmaf(v.y, w.y, sums[i].y),
+                             fmaf(v.z, w.z, sums[i].z), fmaf(v.w, w.w, sums[i].w)};
           }
         }
       }
     }
-#pragma unroll
-    for (int i = 0; i < kRunPositions; ++i)
-      args.finish({at.i1 * kRunPositions + i, at.i2, at.i3}, quad * 4, sums[i]);
+    const auto place_of = [&](int i) {
+      return RunPlace{{at.i1 * kRunPositions + i, at.i2, at.i3}, quad * 4};
+    };
+    args.finish<4>(sums, place_of, ExactGelu{});
   }
 }
 
@@ -121,7 +125,7 @@ __global__ void __launch_bounds__(kMapThreads)
     const RowIndex at = split_row(args.output.shape, static_cast<int>(row));
     const std::byte* group = x.row(0, 0, at.i3) + filter / filters_per_group * depth * x.strides[0];
     const float* weights = reinterpret_cast<const float*>(context.work + args.offset) + filter;
-    float sum = 0;
+    float4 sum[1] = {};
     for (int channel = 0, tap_x = 0, tap_y = 0; tap_y < args.axes[1].size;) {
       float values[kBatch] = {};
       float factors[kBatch] = {};
@@ -140,9 +144,9 @@ __global__ void __launch_bounds__(kMapThreads)
         tap_x = tap_x == args.axes[0].size ? 0 : tap_x;
       }
 #pragma unroll
-      for (int i = 0; i < kBatch; ++i) sum = fmaf(values[i], factors[i], sum);
+      for (int i = 0; i < kBatch; ++i) sum[0].x = fmaf(values[i], factors[i], sum[0].x);
     }
-    args.finish({at.i1, at.i2, at.i3}, filter, sum);
+    args.finish<1>(sum, [&](int) { return RunPlace{{at.i1, at.i2, at.i3}, filter}; }, ExactGelu{});
   }
 }
 
@@ -165,8 +169,7 @@ void add_tiles(Launches& launches, PackedConvolution args) {
   ConvolutionKernel kernel = filters == kFewFilters ? convolve_tiles<kFewFilters, TeamProducts>
                                                     : convolve_tiles<kManyFilters, TeamProducts>;
   if constexpr (!kAmdLimits) {
-    if (filters == kManyFilters && launches.capabilities().warpgroup_mma &&
-        !std::getenv("WINDOWS_TEAMS"))
+    if (filters == kManyFilters && launches.capabilities().warpgroup_mma)
       kernel = hopper_convolution_kernel();
   }
   const Shape& shape = args.output.shape;
@@ -201,9 +204,11 @@ void add_convolution(Launches& launches, const Convolution& convolution) {
   if (is_tiled_convolution(args.x, args.filters, args.axes)) return add_tiles(launches, args);
   add_packing(launches, args, 0);
   const Layout& output = args.output;
-  if (has_float_rows(args.x) && args.filters.columns() == args.x.columns()) {
+  const bool one_group = has_float_rows(args.x) && args.filters.columns() == args.x.columns();
+  if (one_group ||
+      (args.wide_input && args.filters.columns() == 1 && args.count == args.x.columns())) {
     const int64_t runs = runs_per_row(output) * output.shape[2] * output.shape[3];
-    launches.add("convolve_runs", convolve_runs,
+    launches.add("convolve_runs", one_group ? convolve_runs<false> : convolve_runs<true>,
                  strided_geometry(runs * (args.padded_count / 4), kMapThreads, kMapThreads), args);
     return;
   }

@@ -17,6 +17,26 @@ struct MapPosition {
   int map;
 };
 
+/// Where up to four neighbouring channels of the result start.
+struct RunPlace : MapPosition {
+  int channel;
+};
+
+OUTBOARD_DEVICE bool lies_in(int position, int64_t extent) {
+  return static_cast<unsigned>(position) < static_cast<unsigned>(extent);
+}
+
+/// With zeros after the `left` that exist. A wide run is aligned, and whole if it exists.
+OUTBOARD_DEVICE float4 read_run(const float* run, int left, bool wide) {
+  if (left <= 0) return {0, 0, 0, 0};
+  if (wide) return load<float4>(run);
+  return {run[0], left > 1 ? run[1] : 0, left > 2 ? run[2] : 0, left > 3 ? run[3] : 0};
+}
+
+struct ExactGelu {
+  OUTBOARD_DEVICE float operator()(float x) const { return evaluate(Function::gelu_erf, x); }
+};
+
 /// A convolution whose filters a kernel before it has put into the layout that it wants.
 struct PackedConvolution : Convolution {
   uint64_t offset;  ///< In Context::work.
@@ -25,47 +45,54 @@ struct PackedConvolution : Convolution {
   bool wide_input;   ///< Four channels of x can be read as one.
   bool wide_output;  ///< The same for the bias, the residual and the result.
 
-  OUTBOARD_DEVICE float activate(float value) const {
-    if (activation == Activation::gelu) return evaluate(Function::gelu_erf, value);
-    return activation == Activation::leaky ? fmaxf(value, value * slope) : value;
-  }
-
-  OUTBOARD_DEVICE std::byte* destination(MapPosition at, int channel) const {
-    const auto columns = static_cast<int>(output.columns());
-    const int strip = strips == 1 ? 0 : channel / columns;
-    return output.row(at.x, at.y, at.map) + strip * strip_bytes +
-           (channel - strip * columns) * output.strides[0];
-  }
-
-  OUTBOARD_DEVICE const float* residual_at(MapPosition at, int channel) const {
-    return residual + ((at.map * output.shape[2] + at.y) * output.shape[1] + at.x) * count +
-           channel;
-  }
-
-  OUTBOARD_DEVICE void finish(MapPosition at, int channel, float sum) const {
-    sum = activate(sum + (bias != nullptr ? bias[channel] : 0));
-    store(destination(at, channel), residual != nullptr ? sum + *residual_at(at, channel) : sum);
-  }
-
-  /// Skips what lies outside the result.
-  OUTBOARD_DEVICE void finish(MapPosition at, int channel, float4 sums) const {
-    if (at.x >= output.shape[1] || at.y >= output.shape[2] || channel >= count) return;
-    if (!wide_output) {
-#pragma unroll 1
-      for (const int end = min(channel + 4, count); channel < end; ++channel) {
-        finish(at, channel, sums.x);
-        sums = {sums.y, sums.z, sums.w, 0};
-      }
-      return;
-    }
-    const auto add = [&](const float* run) {
-      const auto more = load<float4>(run);
-      sums = {sums.x + more.x, sums.y + more.y, sums.z + more.z, sums.w + more.w};
+  /// Takes sums through the rest of the step, skipping what lies outside the result. `place_of(i)`
+  /// is the place of run i, of which kWidth values count. All loads come before the first store,
+  /// since none could pass it.
+  template <int kWidth, int kRuns, typename PlaceOf, typename Gelu>
+  OUTBOARD_DEVICE void finish(float4 (&runs)[kRuns], const PlaceOf& place_of,
+                              const Gelu& gelu) const {
+    const bool wide = kWidth == 4 && wide_output;
+    const auto left_at = [&](const RunPlace& at) {
+      const bool inside =
+          at.x < static_cast<int>(output.shape[1]) && at.y < static_cast<int>(output.shape[2]);
+      return inside ? min(count - at.channel, kWidth) : 0;
     };
-    if (bias != nullptr) add(bias + channel);
-    sums = {activate(sums.x), activate(sums.y), activate(sums.z), activate(sums.w)};
-    if (residual != nullptr) add(residual_at(at, channel));
-    store(destination(at, channel), sums);
+    const auto add = [&](const auto& address_of) {
+#pragma unroll
+      for (int i = 0; i < kRuns; ++i) {
+        const RunPlace at = place_of(i);
+        runs[i] = sum_of(runs[i], read_run(address_of(at), left_at(at), wide));
+      }
+    };
+    const auto apply = [&](const auto& function) {
+#pragma unroll
+      for (float4& run : runs)
+        run = float4{function(run.x), function(run.y), function(run.z), function(run.w)};
+    };
+    if (bias != nullptr) add([&](const RunPlace& at) { return bias + at.channel; });
+    if (activation == Activation::gelu) apply(gelu);
+    if (activation == Activation::leaky) apply([&](float y) { return fmaxf(y, y * slope); });
+    if (residual != nullptr) {
+      add([&](const RunPlace& at) {
+        return residual + ((at.map * output.shape[2] + at.y) * output.shape[1] + at.x) * count +
+               at.channel;
+      });
+    }
+#pragma unroll
+    for (int i = 0; i < kRuns; ++i) put(place_of(i), runs[i], left_at(place_of(i)), wide);
+  }
+
+ private:
+  OUTBOARD_DEVICE void put(RunPlace at, float4 run, int left, bool wide) const {
+    const auto columns = static_cast<int>(output.columns());
+    std::byte* row = output.row(at.x, at.y, at.map);
+#pragma unroll 1
+    for (; left > 0; --left, ++at.channel) {
+      for (; at.channel >= columns; at.channel -= columns) row += strip_bytes;
+      if (wide) return store(row + at.channel * 4, run);
+      store(row + at.channel * output.strides[0], run.x);
+      run = float4{run.y, run.z, run.w, 0};
+    }
   }
 };
 
@@ -96,15 +123,11 @@ struct ConvolutionTile {
     const auto fetch = [&](int position) -> float4 {
       const int x = (corner.x + position % kPitch - args.axes[0].before) >> args.doublings;
       const int y = (corner.y + position / kPitch - args.axes[1].before) >> args.doublings;
-      if (left <= 0 || position >= kPositions ||
-          static_cast<unsigned>(x) >= static_cast<unsigned>(args.x.shape[1]) ||
-          static_cast<unsigned>(y) >= static_cast<unsigned>(args.x.shape[2])) {
-        return {0, 0, 0, 0};
-      }
-      const float* run =
-          reinterpret_cast<const float*>(args.x.row(x, y, corner.map)) + first_channel + within;
-      if (args.wide_input) return load<float4>(run);
-      return {run[0], left > 1 ? run[1] : 0, left > 2 ? run[2] : 0, left > 3 ? run[3] : 0};
+      const bool inside =
+          position < kPositions && lies_in(x, args.x.shape[1]) && lies_in(y, args.x.shape[2]);
+      return read_run(
+          reinterpret_cast<const float*>(args.x.row(x, y, corner.map)) + first_channel + within,
+          inside ? left : 0, args.wide_input);
     };
     float peak = 0;
 #pragma unroll 1
@@ -188,13 +211,17 @@ __global__ void OUTBOARD_BOUNDS(kMapThreads, 3)
     }
   }
   const float growth = 1 / scale;
+  float4 runs[kFilters / 8];
 #pragma unroll
   for (int i = 0; i < kFilters / 8; ++i) {
     const float4 run = run_of(sums, i / 2, i % 2);
-    args.finish({corner.x + team_lane() / 4 + i % 2 * 8, corner.y + team_index(), corner.map},
-                first_filter + i / 2 * 16 + team_lane() % 4 * 4,
-                float4{run.x * growth, run.y * growth, run.z * growth, run.w * growth});
+    runs[i] = float4{run.x * growth, run.y * growth, run.z * growth, run.w * growth};
   }
+  const auto place_of = [&](int i) {
+    return RunPlace{{corner.x + team_lane() / 4 + i % 2 * 8, corner.y + team_index(), corner.map},
+                    first_filter + i / 2 * 16 + team_lane() % 4 * 4};
+  };
+  args.finish<4>(runs, place_of, [](float y) { return fitted_gelu(y); });
 }
 
 /// Filters in a block, if there are more than kFewFilters.

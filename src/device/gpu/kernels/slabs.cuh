@@ -86,4 +86,27 @@ OUTBOARD_DEVICE float4 run_of(const float (&sums)[kParts][4], int step, int row)
           sums[2 * step + 1][2 * row + 1]};
 }
 
+OUTBOARD_DEVICE float4 sum_of(float4 left, float4 right) {
+  return {left.x + right.x, left.y + right.y, left.z + right.z, left.w + right.w};
+}
+
+/// To about 22 bits, and zero where the result would be subnormal.
+OUTBOARD_DEVICE float fast_exp2(float x) {
+#if defined(OUTBOARD_GPU_PTX)
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return exp2f(x);
+#endif
+}
+
+/// Within 7e-5 of the exact one, which is less than rounding it to f16 loses from 0.25 up. The
+/// polynomial is fitted to the logarithm of the normal distribution's tail.
+OUTBOARD_DEVICE float fitted_gelu(float x) {
+  const float size = fabsf(x);
+  const float tail = fast_exp2(
+      fmaf(fmaf(fmaf(-0.02549795F, size, -0.49646923F), size, -1.1318399F), size, -1.0027468F));
+  return fmaf(-size, tail, fmaxf(x, 0));
+}
+
 }  // namespace outboard::gpu

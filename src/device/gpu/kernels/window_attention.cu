@@ -1,121 +1,15 @@
 // Attention in windows: alone and in float32, or as a whole block on tensor cores.
-#include <cfloat>
-
-#include "device/gpu/kernels/elements.cuh"
 #include "device/gpu/kernels/window_attention.h"
 #include "device/gpu/kernels/window_block.cuh"
+#include "device/gpu/kernels/window_plain.cuh"
 
 namespace outboard::gpu {
 namespace {
 
-constexpr int kPlainThreads = 128;
-constexpr int kPlainColumns = 16;
-
-// A thread has up to kPlainColumns of one head in one row of the result.
-struct PlainWindows {
-  Tensor qkv;
-  Tensor output;
-  const float* scales;
-  const float* bias;
-  WindowAttentionParameters window;
-  int heads;
-  int head_size;
-  bool pooled;
-
-  OUTBOARD_PORTABLE int pieces() const { return divide_up(head_size, kPlainColumns); }
-  OUTBOARD_PORTABLE int64_t threads() const { return output.rows() * heads * pieces(); }
-
-  struct Token {
-    const std::byte* row;
-    int x;  // In the window.
-    int y;
-    int wraps;
-  };
-
-  OUTBOARD_DEVICE Token token_of(RowIndex corner, int x, int y) const {
-    const RowIndex at{wrap(corner.i1 + x, qkv.shape[1]), wrap(corner.i2 + y, qkv.shape[2]),
-                      corner.i3};
-    return {row_at(qkv, at), x, y, (at.i1 < corner.i1 ? 1 : 0) | (at.i2 < corner.i2 ? 2 : 0)};
-  }
-
-  OUTBOARD_DEVICE float logit(const Token& query, const Token& key, int head) const {
-    float product = 0;
-    float query_squares = 0;
-    float key_squares = 0;
-    for (int i = head * head_size; i < (head + 1) * head_size; ++i) {
-      const float q = read(qkv, query.row, i);
-      const float k = read(qkv, key.row, heads * head_size + i);
-      product = fmaf(q, k, product);
-      query_squares = fmaf(q, q, query_squares);
-      key_squares = fmaf(k, k, key_squares);
-    }
-    if (window.scores == Scores::cosine)
-      product /=
-          fmaxf(sqrtf(query_squares), kLeastLength) * fmaxf(sqrtf(key_squares), kLeastLength);
-    const int reach = window.size - 1;
-    const int64_t offset = (query.y - key.y + reach) * (2 * reach + 1) + query.x - key.x + reach;
-    return product * scales[head] + (bias != nullptr ? bias[offset * heads + head] : 0) -
-           (query.wraps == key.wraps ? 0 : window.penalty);
-  }
-
-  // Adds one query's result, from column `first` of its head.
-  OUTBOARD_DEVICE void attend(RowIndex corner, const Token& query, int head, int first,
-                              float (&results)[kPlainColumns]) const {
-    float sums[kPlainColumns] = {};
-    float peak = -kInfinity;
-    float total = 0;
-    for (int index = 0; index < window.size * window.size; ++index) {
-      const Token key = token_of(corner, index % window.size, index / window.size);
-      const float value = logit(query, key, head);
-      const float raised = fmaxf(fmaxf(peak, value), -FLT_MAX);
-      const float fading = expf(peak - raised);
-      const float weight = expf(value - raised);
-      peak = raised;
-      total = fmaf(total, fading, weight);
-#pragma unroll
-      for (int i = 0; i < kPlainColumns; ++i) {
-        if (first + i >= head_size) break;
-        sums[i] = fmaf(sums[i], fading,
-                       weight * read(qkv, key.row, (2 * heads + head) * head_size + first + i));
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kPlainColumns; ++i) results[i] += sums[i] / total;
-  }
-};
-
-__global__ void __launch_bounds__(kPlainThreads)
-    plain_windows(OUTBOARD_ARGUMENTS PlainWindows args, Context context) {
-  begin_kernel(context);
-  const int size = args.window.size;
-  for (int64_t item = grid_thread(); item < args.threads(); item += grid_threads()) {
-    const int per_row = args.heads * args.pieces();
-    const RowIndex at = split_row(args.output.shape, static_cast<int>(item / per_row));
-    const int head = static_cast<int>(item % per_row) / args.pieces();
-    const int first = static_cast<int>(item % per_row) % args.pieces() * kPlainColumns;
-    const int own_x = args.pooled ? 0 : (at.i1 + size - args.window.shift) % size;
-    const int own_y = args.pooled ? 0 : (at.i2 + size - args.window.shift) % size;
-    const auto back = [&](int position, int steps, int axis) {
-      return position - steps + (position < steps ? static_cast<int>(args.qkv.shape[axis]) : 0);
-    };
-    const RowIndex corner{back(at.i1, own_x, 1), back(at.i2, own_y, 2), at.i3};
-    const int queries = args.pooled ? size * size : 1;
-    float results[kPlainColumns] = {};
-    for (int i = 0; i < queries; ++i) {
-      args.attend(corner, args.token_of(corner, own_x + i % size, own_y + i / size), head, first,
-                  results);
-    }
-#pragma unroll
-    for (int i = 0; i < kPlainColumns; ++i) {
-      if (first + i >= args.head_size) break;
-      write(args.output, row_at(args.output, at), head * args.head_size + first + i,
-            results[i] / static_cast<float>(queries));
-    }
-  }
-}
-
 // One slab of a block's packed weights, and where in the weights its 32 columns come from.
 struct SlabSource {
+  enum class Part : uint8_t { keys, values, queries, other };
+
   WindowBlock::Linear linear;
   int first;  // Of the padded columns.
   int real;   // Of each `padded` columns, so many are not padding.
@@ -123,7 +17,7 @@ struct SlabSource {
   int columns;  // Without padding.
   int skipped;  // Rows of the weights before column 0.
   bool inward;  // The columns are its outputs. Otherwise they are its depth.
-  bool queries;
+  Part part;
 
   static OUTBOARD_DEVICE SlabSource of(const PackedBlock& packed, int slab) {
     const WindowBlock& block = packed.block;
@@ -136,7 +30,7 @@ struct SlabSource {
               block.hidden,
               0,
               inward,
-              false};
+              Part::other};
     }
     const bool inward = slab % 4 < 3;
     const int columns = block.heads * block.head_size;
@@ -147,7 +41,7 @@ struct SlabSource {
             columns,
             inward ? (slab % 4 + 1) % 3 * columns : 0,
             inward,
-            slab % 4 == 2};
+            static_cast<Part>(slab % 4)};
   }
 
   // Negative for padding.
@@ -192,10 +86,12 @@ __global__ void __launch_bounds__(kMapThreads)
   store(stage + slot * form.slab_bytes() + index * 2,
         source.weight(index, block.channels, form.channels));
   if (source.inward && index < kGroupColumns) {
+    const bool totals = source.part == SlabSource::Part::values && packed.totals_in_values() &&
+                        index % form.head_size == form.head_size - 1;
     store(stage + form.bias_offset(slot) + index * 4,
-          entry_or_zero(source.linear.bias, source.index_of(index), INT32_MAX));
+          totals ? 1 : entry_or_zero(source.linear.bias, source.index_of(index), INT32_MAX));
   }
-  if (source.queries && index < form.heads_per_group() * kTableFloats) {
+  if (source.part == SlabSource::Part::queries && index < form.heads_per_group() * kTableFloats) {
     const int head = source.first / form.head_size + index / kTableFloats;
     store(stage + form.table_offset() + index * 4, table_entry(block, head, index % kTableFloats));
   }
@@ -226,7 +122,7 @@ BlockKernel block_kernel(const Capabilities& device, size_t form) {
     if (form > kForm) return block_kernel<kForm + 1>(device, form);
   }
   if constexpr (!kAmdLimits) {
-    if (device.warpgroup_mma && !std::getenv("WINDOWS_TEAMS")) return hopper_block_kernel(form);
+    if (device.warpgroup_mma) return hopper_block_kernel(form);
   }
   return window_block<kForm, TeamProducts>;
 }
@@ -243,7 +139,8 @@ void add_window_attention(Launches& launches, const Call& call) {
                           heads,
                           static_cast<int>(call.output.columns() / heads),
                           call.op == Op::pooled_attention};
-  launches.add("window_attention", plain_windows,
+  const bool floats = args.qkv.type == Type::f32 && args.qkv.has_dense_rows();
+  launches.add("window_attention", floats ? plain_windows<true> : plain_windows<false>,
                strided_geometry(args.threads(), kPlainThreads, kPlainThreads), args);
 }
 
@@ -261,7 +158,9 @@ void add_window_block(Launches& launches, const WindowBlock& block) {
   const int slabs = 4 * groups + 2 * divide_up(block.hidden, kGroupColumns);
   const uint64_t offset =
       launches.take_work(form.vector_bytes() + slabs / form.slabs_per_stage * form.stage_bytes());
-  const PackedBlock packed{block, form, offset, groups, slabs};
+  const int running = 2 * kWindowsPerBlock * launches.capabilities().multiprocessors;
+  const int rows_ahead = divide_up(running, block.width / WindowBlock::kSize) * WindowBlock::kSize;
+  const PackedBlock packed{block, form, offset, groups, slabs, int64_t{rows_ahead} * block.width};
   launches.add("pack_block", pack_block,
                {slabs * kGroupColumns * form.channels / kMapThreads, kMapThreads}, packed);
   const int windows = block.width * block.height * block.maps / kWindowTokens;

@@ -7,15 +7,6 @@
 
 namespace outboard::gpu {
 
-/// Within 7e-5 of the exact one, which is less than rounding it to f16 loses from 0.25 up. The
-/// polynomial is fitted to the logarithm of the normal distribution's tail.
-OUTBOARD_DEVICE float fitted_gelu(float x) {
-  const float size = fabsf(x);
-  const float tail = fast_exp2(
-      fmaf(fmaf(fmaf(-0.02549795F, size, -0.49646923F), size, -1.1318399F), size, -1.0027468F));
-  return fmaf(-size, tail, fmaxf(x, 0));
-}
-
 template <size_t kFormIndex, typename Products>
 class BlockRun {
   static constexpr BlockForm kForm = kBlockForms[kFormIndex];
@@ -46,20 +37,22 @@ class BlockRun {
   }
 
   OUTBOARD_DEVICE BlockRun(const PackedBlock& packed, const std::byte* weights)
-      : block_(packed.block),
+      : packed_(packed),
+        block_(packed.block),
         place_(packed),
         ring_(dynamic_shared_memory() + kVectorBytes, weights + kVectorBytes,
               packed.slabs / kSlabsPerStage) {}
 
-  OUTBOARD_DEVICE void run(int groups) {
+  OUTBOARD_DEVICE void run() {
     rows_.read(place_, block_.x, place_.tokens);
     if (block_.context != nullptr) rows_.add(place_, block_.context, place_.unshifted_windows);
+    place_.prefetch_ahead(packed_);
     wait_for_copies<kRingDepth - 2>();
     __syncthreads();
 
     begin_branch(0);
 #pragma unroll 1
-    for (int group = 0; group < groups; ++group) attend_group();
+    for (int group = 0; group < packed_.groups; ++group) attend_group();
     if (!block_.norms_first) normalise(0);
     rows_.add(place_, block_.x, place_.tokens);
 
@@ -201,7 +194,8 @@ class BlockRun {
     mma(scores.values, query, [&](int part, int octet, int row) {
       return piece(0, part, head * kHeadParts + octet) + row * 16;
     });
-    const float inverse_totals[] = {scores.exponentiate(0), scores.exponentiate(1)};
+    scores.exponentiate(0);
+    scores.exponentiate(1);
     uint32_t weights[kWindowTokens / 16][4];
     narrow(scores.values, weights);
     float sums[kHeadParts][4] = {};
@@ -209,10 +203,29 @@ class BlockRun {
       return piece(1, octet, head * kHeadParts + part) + row * 16;
     });
 #pragma unroll
-    for (int i = 0; i < 4 * kHeadParts; ++i)
-      results[head * kHeadParts + i / 4][i % 4] = sums[i / 4][i % 4] * inverse_totals[i % 4 / 2];
+    for (int row = 0; row < 2; ++row) {
+      float total = from_lane(sums[kHeadParts - 1][2 * row + 1], team_lane() | 3);
+      if (!packed_.totals_in_values()) total = total_of(weights, row);
+      const float inverse = __fdividef(1, total);
+#pragma unroll
+      for (int i = 0; i < 2 * kHeadParts; ++i) {
+        const int at = 2 * row + i % 2;
+        results[head * kHeadParts + i / 2][at] = sums[i / 2][at] * inverse;
+      }
+    }
   }
 
+  static OUTBOARD_DEVICE float total_of(const uint32_t (&weights)[kWindowTokens / 16][4], int row) {
+    float total = 0;
+#pragma unroll
+    for (int i = 0; i < kWindowTokens / 8; ++i) {
+      const float2 pair = float_pair(weights[i / 2][i % 2 * 2 + row]);
+      total += pair.x + pair.y;
+    }
+    return reduce_lanes<4>(total, Sum{});
+  }
+
+  const PackedBlock& packed_;
   const WindowBlock& block_;
   WindowPlace place_;
   StageRing<kStageBytes, kRingDepth, Products> ring_;
@@ -228,7 +241,7 @@ __global__ void OUTBOARD_BOUNDS(kMapThreads, (BlockRun<kFormIndex, Products>::kN
   begin_kernel(context);
   const std::byte* weights = context.work + packed.offset;
   Run::fetch_vectors(weights);  // They arrive with the first stage.
-  Run(packed, weights).run(packed.groups);
+  Run(packed, weights).run();
 }
 
 }  // namespace outboard::gpu

@@ -58,6 +58,10 @@ struct PackedBlock {
   uint64_t offset;  ///< In Context::work.
   int groups;
   int slabs;
+  int64_t tokens_ahead;  ///< Of a window, to one that starts soon after it ends.
+
+  /// If heads are padded, their last value is always 1, so its weighted sum is the softmax's total.
+  constexpr bool totals_in_values() const { return block.head_size < form.head_size; }
 };
 
 using BlockKernel = void (*)(PackedBlock, Context);

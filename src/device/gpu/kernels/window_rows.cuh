@@ -7,16 +7,6 @@
 
 namespace outboard::gpu {
 
-/// To about 22 bits, and zero where the result would be subnormal.
-OUTBOARD_DEVICE float fast_exp2(float x) {
-#if defined(OUTBOARD_GPU_PTX)
-  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-#else
-  return exp2f(x);
-#endif
-}
-
 /// Sums become the first operand of the next product.
 template <int kSteps>
 OUTBOARD_DEVICE void narrow(const float (&sums)[2 * kSteps][4], uint32_t (&operand)[kSteps][4]) {
@@ -58,6 +48,14 @@ struct WindowPlace {
       unshifted_windows[row] = y / kSize * static_cast<int>(across) + x / kSize;
     }
   }
+
+  /// Nothing hides the wait for a block's first loads, so earlier blocks bring them near.
+  OUTBOARD_DEVICE void prefetch_ahead(const PackedBlock& packed) const {
+    const WindowBlock& block = packed.block;
+    const int64_t token = (team_lane() == 0 ? tokens[0] : tokens[1]) + packed.tokens_ahead;
+    if (team_lane() < 2 && token + kSize <= block.width * block.height * block.maps)
+      prefetch_to_l2(block.x + token * block.channels, kSize * block.channels * 4);
+  }
 };
 
 /// The channels, in runs of four. Those that only pad are always zero.
@@ -94,8 +92,7 @@ struct WindowRows {
 
   OUTBOARD_DEVICE void add(const WindowPlace& place, const float* map, const int (&tokens)[2]) {
     for_each_run([&](int channel, int row, float4& run) {
-      const float4 more = fetch(place, map, tokens[row], channel);
-      run = {run.x + more.x, run.y + more.y, run.z + more.z, run.w + more.w};
+      run = sum_of(run, fetch(place, map, tokens[row], channel));
     });
   }
 
@@ -168,20 +165,18 @@ struct WindowScores {
     }
   }
 
-  /// Turns a row into weights of at most 1, and returns the inverse of their sum.
-  OUTBOARD_DEVICE float exponentiate(int row) {
-    float peak = fmaxf(values[0][2 * row], values[0][2 * row + 1]);
+  /// Turns a row into weights of at most 1.
+  OUTBOARD_DEVICE void exponentiate(int row) {
+    float peaks[2] = {values[0][2 * row], values[0][2 * row + 1]};
 #pragma unroll
-    for (int i = 2; i < 2 * kSize; ++i) peak = fmaxf(peak, values[i / 2][2 * row + i % 2]);
-    peak = reduce_lanes<4>(peak, Max{});
-    float total = 0;
+    for (int i = 2; i < 2 * kSize; ++i)
+      peaks[i % 2] = fmaxf(peaks[i % 2], values[i / 2][2 * row + i % 2]);
+    const float peak = reduce_lanes<4>(fmaxf(peaks[0], peaks[1]), Max{});
 #pragma unroll
     for (int i = 0; i < 2 * kSize; ++i) {
       float& value = values[i / 2][2 * row + i % 2];
       value = fast_exp2(value - peak);
-      total += value;
     }
-    return __fdividef(1, reduce_lanes<4>(total, Sum{}));
   }
 };
 
