@@ -16,6 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
+SIZES = ("lightweight", "classical")
 TORCH_FRAMES = 5
 Size = tuple[int, int]
 
@@ -60,7 +61,7 @@ def report(options: argparse.Namespace, name: str, model: Path, size: Size) -> f
 
 def measure(options: argparse.Namespace, scratch: Path) -> None:
     size = (640, 480)
-    for name in ("lightweight", "classical"):
+    for name in options.swin2sr:
         folder = scratch / name
         writer = Path(__file__).with_name("synth_swin.py")
         subprocess.run([sys.executable, writer, name, folder], check=True)
@@ -77,6 +78,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--program", type=Path, default=build / "bin" / "upscale_bench")
     parser.add_argument("--device", default="gpu", help="a device of this machine")
+    parser.add_argument("--swin2sr", nargs="*", choices=SIZES, default=SIZES)
     parser.add_argument("--ngswin", type=Path, help="NGswin's weights, to time it too")
     parser.add_argument("--f32", action="store_true", help="as with --precision f32")
     parser.add_argument("--torch", nargs="+", choices=("eager", "compiled"), default=[])

@@ -176,8 +176,8 @@ void add_tiles(Launches& launches, PackedConvolution args) {
   const int64_t tiles =
       divide_up(shape[1], Tile::kWidth) * divide_up(shape[2], Tile::kHeight) * shape[3];
   launches.add("convolve_tiles", kernel,
-               {tiles * (args.padded_count / filters), kMapThreads,
-                Tile::kBytes + Tile::kRingDepth * filters * Tile::kDepth * 2},
+               streaming({tiles * (args.padded_count / filters), kMapThreads,
+                          Tile::kBytes + Tile::kRingDepth * filters * Tile::kDepth * 2}),
                args);
 }
 
@@ -208,13 +208,16 @@ void add_convolution(Launches& launches, const Convolution& convolution) {
   if (one_group ||
       (args.wide_input && args.filters.columns() == 1 && args.count == args.x.columns())) {
     const int64_t runs = runs_per_row(output) * output.shape[2] * output.shape[3];
-    launches.add("convolve_runs", one_group ? convolve_runs<false> : convolve_runs<true>,
-                 strided_geometry(runs * (args.padded_count / 4), kMapThreads, kMapThreads), args);
+    launches.add(
+        "convolve_runs", one_group ? convolve_runs<false> : convolve_runs<true>,
+        streaming(strided_geometry(runs * (args.padded_count / 4), kMapThreads, kMapThreads)),
+        args);
     return;
   }
   launches.add("convolve_elements",
                has_float_rows(args.x) ? convolve_elements<true> : convolve_elements<false>,
-               strided_geometry(output.rows() * args.count, kMapThreads, kMapThreads), args);
+               streaming(strided_geometry(output.rows() * args.count, kMapThreads, kMapThreads)),
+               args);
 }
 
 }  // namespace outboard::gpu

@@ -206,7 +206,7 @@ __global__ void OUTBOARD_BOUNDS(kMapThreads, 3)
       for (int tap_x = 0; tap_x < args.axes[0].size; ++tap_x) {
         uint32_t operand[Tile::kDepth / 16][4];
         Tile::read(tap_x, tap_y, operand);
-        Products::add(sums, operand, ring.next());
+        Products::add(sums, operand, ring.next(), [&] { ring.refill(); });
       }
     }
   }

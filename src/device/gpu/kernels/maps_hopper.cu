@@ -12,9 +12,9 @@ struct WarpgroupProducts {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
   }
 
-  template <int kParts, int kSteps>
+  template <int kParts, int kSteps, typename Work>
   static OUTBOARD_DEVICE void add(float (&sums)[kParts][4], uint32_t (&a)[kSteps][4],
-                                  const std::byte* slab) {
+                                  const std::byte* slab, const Work& meanwhile) {
     constexpr int kAtOnce = std::min(kParts, 8);
     constexpr int kPartBytes = 2 * kSteps * kPieceBytes;
 #pragma unroll
@@ -31,6 +31,7 @@ struct WarpgroupProducts {
       }
     }
     warpgroup_commit();
+    meanwhile();
     warpgroup_wait<0>();
     pin(sums);
   }

@@ -9,6 +9,12 @@ namespace outboard::gpu {
 inline constexpr int kMapThreads = 256;
 inline constexpr int kPieceBytes = 128;
 
+/// For a kernel whose threads read their inputs through the first-level cache.
+inline Geometry streaming(Geometry geometry) {
+  geometry.streams = true;
+  return geometry;
+}
+
 /// Which weight a slab holds at some place.
 struct SlabElement {
   int output;
@@ -34,9 +40,11 @@ struct TeamProducts {
   /// Goes between a thread's wait for its copies and the block's barrier.
   static OUTBOARD_DEVICE void publish_copies() {}
 
-  template <int kParts, int kSteps>
+  /// Calls `meanwhile` once, while the product runs if that is possible.
+  template <int kParts, int kSteps, typename Work>
   static OUTBOARD_DEVICE void add(float (&sums)[kParts][4], const uint32_t (&a)[kSteps][4],
-                                  const std::byte* slab) {
+                                  const std::byte* slab, const Work& meanwhile) {
+    meanwhile();
     mma(sums, a, [&](int part, int octet, int row) {
       return slab + (part * 2 * kSteps + octet) * kPieceBytes + row * 16;
     });
@@ -53,15 +61,16 @@ class StageRing {
     for (int place = 0; place + 1 < kDepth; ++place) fetch(place);
   }
 
-  /// Also a barrier. The stage before is given up.
+  /// Also a barrier. A call of `refill` must follow, into the place of the stage before.
   OUTBOARD_DEVICE const std::byte* next() {
     wait_for_copies<kDepth - 2>();
     Products::publish_copies();
     __syncthreads();
-    fetch(place_);
     place_ = place_ + 1 == kDepth ? 0 : place_ + 1;
     return shared_ + place_ * kBytes;
   }
+
+  OUTBOARD_DEVICE void refill() { fetch(place_ == 0 ? kDepth - 1 : place_ - 1); }
 
  private:
   OUTBOARD_DEVICE void fetch(int place) {

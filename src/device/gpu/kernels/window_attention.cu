@@ -141,7 +141,7 @@ void add_window_attention(Launches& launches, const Call& call) {
                           call.op == Op::pooled_attention};
   const bool floats = args.qkv.type == Type::f32 && args.qkv.has_dense_rows();
   launches.add("window_attention", floats ? plain_windows<true> : plain_windows<false>,
-               strided_geometry(args.threads(), kPlainThreads, kPlainThreads), args);
+               streaming(strided_geometry(args.threads(), kPlainThreads, kPlainThreads)), args);
 }
 
 bool fits_window_block(int64_t channels, int64_t heads, int64_t head_size, int64_t hidden) {
@@ -165,7 +165,8 @@ void add_window_block(Launches& launches, const WindowBlock& block) {
                {slabs * kGroupColumns * form.channels / kMapThreads, kMapThreads}, packed);
   const int windows = block.width * block.height * block.maps / kWindowTokens;
   launches.add("window_block", block_kernel(launches.capabilities(), index),
-               {divide_up(windows, kWindowsPerBlock), kMapThreads, form.shared_bytes()}, packed);
+               streaming({divide_up(windows, kWindowsPerBlock), kMapThreads, form.shared_bytes()}),
+               packed);
 }
 
 }  // namespace outboard::gpu

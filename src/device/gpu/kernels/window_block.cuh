@@ -91,28 +91,34 @@ class BlockRun {
   }
 
   // Slabs come in pairs, and `second` says which of its pair the next one is.
+  static OUTBOARD_DEVICE bool starts_stage(bool second) { return !second || kSlabsPerStage == 1; }
+
   OUTBOARD_DEVICE const std::byte* next_slab(bool second) {
-    if (!second || kSlabsPerStage == 1) stage_ = ring_.next();
-    return stage_ + (second && kSlabsPerStage == 2 ? kSlabBytes : 0);
+    if (!starts_stage(second)) return stage_ + kSlabBytes;
+    stage_ = ring_.next();
+    return stage_;
+  }
+
+  OUTBOARD_DEVICE void refill(bool second) {
+    if (starts_stage(second)) ring_.refill();
   }
 
   OUTBOARD_DEVICE void project_input(Group& sums, bool second) {
     const std::byte* slab = next_slab(second);
-    const std::byte* bias =
-        stage_ + kBiasOffset + (second && kSlabsPerStage == 2 ? kGroupColumns * 4 : 0);
+    const std::byte* bias = stage_ + kBiasOffset + (starts_stage(second) ? 0 : kGroupColumns * 4);
 #pragma unroll
     for (int part = 0; part < kGroupColumns / 8; ++part) {
       const auto pair = load<float2>(bias + part * 32 + team_lane() % 4 * 8);
       sums[part][0] = sums[part][2] = pair.x;
       sums[part][1] = sums[part][3] = pair.y;
     }
-    Products::add(sums, input_, slab);
+    Products::add(sums, input_, slab, [&] { refill(second); });
   }
 
   OUTBOARD_DEVICE void add_to_rows(const Group& group) {
     uint32_t operand[kGroupColumns / 16][4];
     narrow(group, operand);
-    Products::add(rows_.values, operand, next_slab(true));
+    Products::add(rows_.values, operand, next_slab(true), [&] { refill(true); });
   }
 
   OUTBOARD_DEVICE void feed_forward() {
