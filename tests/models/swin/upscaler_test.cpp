@@ -132,12 +132,10 @@ TEST_P(Upscaling, TilesLeaveNoSeamsAndStayUnderTheirMemoryLimit) {
   Job job = job_of(kSize, input, tiled);
   std::vector<int64_t> left;
   job.progress = [&](int64_t done, int64_t total) { left.push_back(total - done); };
-  const uint64_t free_before = workspace->memory().free_bytes;
+  const uint64_t used_before = workspace->memory().used_bytes;
   Upscaler upscaler(model, {.memory_bytes = kLimit});
   upscaler.upscale(job);
-  if (GetParam()) {  // What is free on a local device also depends on other programs.
-    EXPECT_LE(free_before - workspace->memory().free_bytes, kLimit);
-  }
+  EXPECT_LE(workspace->memory().used_bytes - used_before, kLimit);
   ASSERT_GT(upscaler.tiles(kSize), 2);
   EXPECT_EQ(left.size(), upscaler.tiles(kSize));
   EXPECT_EQ(left.back(), 0);
