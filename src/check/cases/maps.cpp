@@ -26,19 +26,19 @@ ValueId convolved(Scene& scene, ValueId x, Type type, const Filters& filters) {
                      Parameters::of(WindowParameters{filters.axes}));
 }
 
-ValueId enlarged(Scene& scene, ValueId x, int64_t factor) {
+ValueId enlarged(Scene& scene, ValueId x, int64_t factor, Anchor anchor = Anchor::edges) {
   const auto [channels, width, height, count] = scene.layout(x).shape;
   return scene.apply_into(
       scene.temporary(Type::f32, {channels, width * factor, height * factor, count}), Op::resize,
-      {x}, Parameters::of(ResizeParameters{Filter::nearest}));
+      {x}, Parameters::of(ResizeParameters{Filter::nearest, anchor}));
 }
 
-ValueId shuffled(Scene& scene, ValueId x, int64_t factor) {
+void store_shuffled(Scene& scene, ValueId x, int64_t factor, Form form = Form::dense) {
   const auto [channels, width, height, count] = scene.layout(x).shape;
   const ValueId strips = scene.reshape(x, {channels / factor, factor, width, height * count});
-  return scene.apply_into(scene.temporary(Type::f32, {channels / (factor * factor), width * factor,
-                                                      height * factor, count}),
-                          Op::copy, {scene.permute(strips, {0, 2, 1, 3})});
+  const Shape shape{channels / (factor * factor), width * factor, height * factor, count};
+  scene.apply_into(scene.output(Type::f32, shape, form), Op::copy,
+                   {scene.permute(strips, {0, 2, 1, 3})});
 }
 
 void add_lone_convolutions(Cases& cases) {
@@ -110,7 +110,7 @@ void add_convolution_chains(Cases& cases) {
         if ((chain.extras & gelu) != 0) y = scene.apply(Op::unary, {y}, with(Function::gelu_erf));
         if ((chain.extras & residual) != 0)
           y = scene.apply(Op::add, {y, scene.input(Type::f32, scene.layout(y).shape)});
-        scene.store(Op::copy, {chain.shuffle > 1 ? shuffled(scene, y, chain.shuffle) : y});
+        store_shuffled(scene, y, chain.shuffle);
         scene.set_least_scale(1);
       };
       cases.push_back({"fused_convolution",
@@ -118,6 +118,19 @@ void add_convolution_chains(Cases& cases) {
                        build});
     }
   }
+}
+
+// Each looks like a part of a fused convolution, and is not.
+void add_near_misses(Cases& cases) {
+  cases.push_back({"fused_convolution", "shuffled into rows with gaps", [](Scene& scene) {
+                     const ValueId x = scene.input(Type::f32, dims(20, 9, 5));
+                     store_shuffled(scene, convolved(scene, x, Type::f16, {48}), 2, Form::padded);
+                   }});
+  cases.push_back({"fused_convolution", "doubled between corners", [](Scene& scene) {
+                     const ValueId x = enlarged(scene, scene.input(Type::f32, dims(20, 4, 5)), 2,
+                                                Anchor::corner_pixels);
+                     scene.store(Op::copy, {convolved(scene, x, Type::f16, {24})});
+                   }});
 }
 
 struct WindowHeads {
@@ -232,6 +245,7 @@ void add_window_blocks(Cases& cases) {
 void add_map_cases(Cases& cases) {
   add_lone_convolutions(cases);
   add_convolution_chains(cases);
+  add_near_misses(cases);
   add_lone_attention(cases);
   add_window_blocks(cases);
 }

@@ -21,7 +21,7 @@ Link take_enlargement(Trace& trace, int64_t factor) {
   return trace.take(MapPart::other, Op::resize, {}, [&](const Node& node) {
     const auto [channels, width, height, maps] = graph.input(node, 0).layout.shape;
     constexpr int64_t kExactInFloat = 1 << 24;
-    return node.parameters.as<ResizeParameters>().filter == Filter::nearest &&
+    return node.parameters == Parameters::of(ResizeParameters{Filter::nearest, Anchor::edges}) &&
            is_aligned_map(graph.input(node, 0)) &&
            graph.output(node).layout.shape ==
                Shape{channels, width * factor, height * factor, maps} &&
@@ -69,10 +69,10 @@ bool take_shuffle(Trace& trace, const Link& x) {
     const Layout view{Type::f32,
                       {channels / strips, width, strips, height * maps},
                       {strides[0], channels * 4, channels / strips * 4, channels * width * 4}};
-    const auto keeps_type = [&](const Node& node) {
-      return trace.graph().output(node).layout.type == Type::f32;
+    const auto is_dense = [&](const Node& node) {
+      return is_dense_f32(trace.graph().output(node).layout);
     };
-    if (trace.take(MapPart::other, Op::copy, {x.part(0, view)}, keeps_type)) return true;
+    if (trace.take(MapPart::other, Op::copy, {x.part(0, view)}, is_dense)) return true;
   }
   return false;
 }
