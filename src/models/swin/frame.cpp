@@ -160,14 +160,16 @@ void Frame::check(const Model& model, float checksum) {
           model.precision() == Precision::fast ? "; try precision f32" : "");
 }
 
-// Plans a small frame without fusion, which stores the most. It is never run.
+// Plans a small frame in the way that stores the most, and never runs it. Each node is a fused step
+// of its own: so every result is stored, and none in the place of its input.
 uint64_t Frame::scratch_per_pixel(const Model& model) {
   constexpr Size kSample{128, 128};
   const DevicePixels nowhere{{UINT32_MAX, 0, UINT64_MAX}, {{Channels::rgba, 16}}};
   const Graph graph = FrameGraph(model, kSample, nowhere, nowhere).build(kSample, UINT32_MAX);
-  const uint64_t bytes = make_plan(graph, {}).scratch.bytes;
-  // Another size may be placed less tightly.
-  return divide_up<uint64_t>(bytes + bytes / 8, kSample.width * kSample.height);
+  const Pattern any_node{.id = 0, .branch = {{[](const Candidate&) { return true; }, true}}};
+  const uint64_t bytes = make_plan(graph, {&any_node, 1}).scratch.bytes;
+  // Another size may be placed less tightly, and a workspace takes an eighth more than it needs.
+  return divide_up<uint64_t>(bytes + bytes / 4, kSample.width * kSample.height);
 }
 
 }  // namespace outboard::swin
