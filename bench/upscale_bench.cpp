@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <numeric>
 #include <random>
 
 #include "device/local_devices.h"
@@ -39,8 +40,8 @@ void measure(const std::string& name, swin::Size size, swin::Precision precision
 
   for (int i = 1; i < kWarmUpFrames; ++i) frame.launch();
   std::vector<double> seconds;
-  for (double total = 0; seconds.size() < kMostFrames && total < kMostSeconds;
-       total += seconds.back()) {
+  while (seconds.size() < kMostFrames &&
+         std::reduce(seconds.begin(), seconds.end()) < kMostSeconds) {
     const FenceId start = workspace.fence();
     frame.launch();
     seconds.push_back(workspace.seconds_between(start, workspace.fence()));
