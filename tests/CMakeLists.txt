@@ -15,7 +15,7 @@ function(outboard_test name)
 endfunction()
 
 foreach(folder support base tensor graph plan device runtime wire client server formats models
-               ggml_plugin cli fuzz)
+               ggml_plugin api cli fuzz)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

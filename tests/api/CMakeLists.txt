@@ -1,0 +1,1 @@
+outboard_test(api SOURCES lifetimes_test.cpp USES outboard_library Threads::Threads)
