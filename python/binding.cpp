@@ -137,6 +137,18 @@ outboard_layout layout_of(const Source& tensor) {
                "a tensor must hold floats or integers of at most 32 bits: convert it first");
 }
 
+template <typename Exporter>
+Exporter exporter(nb::handle owner, uintptr_t address, outboard_type type,
+                  const std::vector<size_t>& shape, const Dims& strides, int device_type,
+                  int device_id) {
+  for (const TypeCode& entry : kTypeCodes) {
+    if (entry.type != type || shape.size() != strides.size()) continue;
+    return Exporter(reinterpret_cast<void*>(address), shape.size(), shape.data(), owner,
+                    strides.data(), dtype_of(entry), device_type, device_id);
+  }
+  raise_status(OUTBOARD_UNSUPPORTED, "DLPack has no such type or layout");
+}
+
 nb::tuple properties_tuple(const outboard_device_properties& device) {
   return nb::make_tuple(nb::bytes(device.name), nb::bytes(device.description), device.kind,
                         device.ordinal, device.memory_bytes, device.is_remote != 0);
@@ -150,7 +162,8 @@ void bind_devices(nb::module_& module) {
     return properties_tuple(get<Properties>(outboard_device_describe, index));
   });
   module.def("device_open", [](const Text& name, bool high_priority) {
-    const outboard_device_options options{sizeof options, high_priority ? 1 : 0};
+    const outboard_device_options options{
+        sizeof options, high_priority ? OUTBOARD_PRIORITY_HIGH : OUTBOARD_PRIORITY_NORMAL};
     return get<outboard_device>(outboard_device_open, or_null(name), &options).id;
   });
   module.def("device_close", [](uint64_t id) { call(outboard_device_close, outboard_device{id}); });
@@ -199,8 +212,8 @@ void bind_transfers(nb::module_& module) {
   module.def("scalar", [](uint64_t id, double value) {
     return make(outboard_array_scalar, outboard_device{id}, value);
   });
-  module.def("move", [](const Handle& x, uint64_t id) {
-    return make(outboard_array_move, x.array, outboard_device{id});
+  module.def("to_device", [](const Handle& x, uint64_t id) {
+    return make(outboard_array_to_device, x.array, outboard_device{id});
   });
   module.def("layout", [](const Handle& x) {
     const auto [type, rank, shape, strides] =
@@ -218,19 +231,9 @@ void bind_transfers(nb::module_& module) {
   module.def("lend", [](const Handle& x, intptr_t stream) {
     return reinterpret_cast<uintptr_t>(get<void*>(outboard_array_lend, x.array, stream));
   });
-  module.def(
-      "exporter",
-      [](nb::handle owner, uintptr_t address, outboard_type type, const std::vector<size_t>& shape,
-         const Dims& strides, int device_type, int device_id) {
-        for (const TypeCode& entry : kTypeCodes) {
-          if (entry.type != type || shape.size() != strides.size()) continue;
-          return nb::ndarray<nb::array_api>(reinterpret_cast<void*>(address), shape.size(),
-                                            shape.data(), owner, strides.data(), dtype_of(entry),
-                                            device_type, device_id);
-        }
-        raise_status(OUTBOARD_UNSUPPORTED, "DLPack has no such type or layout");
-      },
-      nb::rv_policy::reference);
+  module.def("exporter", exporter<nb::ndarray<nb::array_api>>, nb::rv_policy::reference);
+  module.def("read_only_exporter", exporter<nb::ndarray<nb::array_api, nb::ro>>,
+             nb::rv_policy::reference);
 }
 
 void bind_operations(nb::module_& module) {
@@ -243,6 +246,7 @@ void bind_operations(nb::module_& module) {
   module.def("cast", [](const Handle& x, outboard_type type) {
     return make(outboard_cast, x.array, type);
   });
+  module.def("copy", [](const Handle& x) { return make(outboard_copy, x.array); });
   module.def("unary", [](int32_t operation, const Handle& x) {
     return make(outboard_unary, operation, x.array);
   });
@@ -269,7 +273,7 @@ void bind_operations(nb::module_& module) {
   });
   module.def("attention", [](const Handle& query, const Handle& key, const Handle& value,
                              std::optional<Handle*> mask, std::optional<double> scale, bool causal,
-                             int32_t past) {
+                             int64_t past) {
     const outboard_attention_options options{sizeof options, or_null(mask.value_or(nullptr)),
                                              scale ? &*scale : nullptr, causal ? 1 : 0, past};
     return make(outboard_attention, query.array, key.array, value.array, &options);

@@ -39,7 +39,7 @@ enum {
   OUTBOARD_Q3_K = 26
 };
 
-/* How elements lie around the address of the first. */
+/* How elements lie around the address of the first. This struct will not grow. */
 typedef struct {
   outboard_type type;
   int32_t rank;           /* From 0 to 32. */
@@ -63,8 +63,8 @@ OUTBOARD_API outboard_status outboard_array_upload_weights(outboard_device devic
 OUTBOARD_API outboard_status outboard_array_scalar(outboard_device device, double value,
                                                    outboard_array* result);
 /* The same elements in another queue. Two queues on one local device share them. */
-OUTBOARD_API outboard_status outboard_array_move(outboard_array array, outboard_device device,
-                                                 outboard_array* result);
+OUTBOARD_API outboard_status outboard_array_to_device(outboard_array array, outboard_device device,
+                                                      outboard_array* result);
 OUTBOARD_API outboard_status outboard_array_free(outboard_array array);
 
 /* Getting results. */
@@ -72,6 +72,8 @@ OUTBOARD_API outboard_status outboard_array_free(outboard_array array);
 /* The layout's pointers are valid until the handle is freed. Computes nothing. */
 OUTBOARD_API outboard_status outboard_array_get_layout(outboard_array array,
                                                        outboard_layout* layout);
+/* Of its elements, without gaps. */
+OUTBOARD_API outboard_status outboard_array_get_bytes(outboard_array array, size_t* bytes);
 /* Queues the work that these arrays still need, and does not wait for it. */
 OUTBOARD_API outboard_status outboard_array_evaluate(const outboard_array* arrays, size_t count);
 /* Waits, and writes the elements in row order without gaps. `bytes` is their exact size. After a
@@ -93,9 +95,10 @@ OUTBOARD_API outboard_status outboard_array_borrow(outboard_device device,
 #define OUTBOARD_NO_STREAM ((intptr_t)-1)
 
 /* Queues the array's work, and gives the address of its first element, which is valid until the
- * handle is freed, even if the device is closed. `stream` is a cudaStream_t or hipStream_t that
- * will wait for the elements, 0 for the default stream or the CPU, or OUTBOARD_NO_STREAM. Your work
- * on any stream but the default one must have ended before you free the handle. */
+ * handle is freed, even if the device is closed. Only read it while the array, or one computed from
+ * it, is still in use. `stream` is a cudaStream_t or hipStream_t that will wait for the elements, 0
+ * for the default stream or the CPU, or OUTBOARD_NO_STREAM. Your work on any stream but the default
+ * one must have ended before you free the handle. */
 OUTBOARD_API outboard_status outboard_array_lend(outboard_array array, intptr_t stream,
                                                  void** address);
 
@@ -111,7 +114,11 @@ OUTBOARD_API outboard_status outboard_transpose(outboard_array x, const int64_t*
 OUTBOARD_API outboard_status outboard_cast(outboard_array x, outboard_type type,
                                            outboard_array* result);
 
-/* Arithmetic, on floats. Two different types give float32. */
+/* Contiguous, and with memory of its own, which the three above need not give. */
+OUTBOARD_API outboard_status outboard_copy(outboard_array x, outboard_array* result);
+
+/* Arithmetic, on floats. Two different types give float32. Beside floats, integers take their type.
+ */
 
 typedef int32_t outboard_unary_operation;
 enum {
@@ -199,7 +206,7 @@ typedef struct {
   outboard_array mask;
   const double* scale; /* Null for 1 / sqrt(D). */
   int32_t causal;      /* Query t sees the keys up to t + past. */
-  int32_t past;
+  int64_t past;
 } outboard_attention_options;
 
 /* query (..., H, T, D), key (..., h, S, D) and value (..., h, S, E) give (..., H, T, E). Each of

@@ -29,9 +29,13 @@ OUTBOARD_API outboard_status outboard_device_count(int32_t* count);
 OUTBOARD_API outboard_status outboard_device_describe(int32_t index,
                                                       outboard_device_properties* properties);
 
+/* The work of a queue with a higher priority goes first. */
+typedef int32_t outboard_priority;
+enum { OUTBOARD_PRIORITY_NORMAL = 0, OUTBOARD_PRIORITY_HIGH = 1 };
+
 typedef struct {
   size_t size;
-  int32_t high_priority; /* Its work goes before that of other queues. */
+  outboard_priority priority;
 } outboard_device_options;
 
 /* `name` is auto, cpu, gpu, gpu:N or a server's HOST[:PORT]. Null means the variable

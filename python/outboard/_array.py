@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from outboard import _core
+from outboard._errors import UnsupportedError
 from outboard._types import PLAIN_TYPES, TYPE_NAMES, TYPES, type_name
 
 if TYPE_CHECKING:
@@ -99,11 +100,15 @@ class Array:
 
     def to(self, device: Device) -> Array:
         """The same elements in another queue. Two queues on one local device share them."""
-        return Array(device, _core.move(self._handle, device._id))
+        return Array(device, _core.to_device(self._handle, device._id))
 
     def astype(self, dtype: DTypeLike) -> Array:
         """To an integer type, this rounds toward zero and saturates, and NaN gives 0."""
         return Array(self._device, _core.cast(self._handle, TYPES[type_name(dtype)]))
+
+    def copy(self) -> Array:
+        """With memory of its own, whereas `reshape`, `transpose` and `astype` may give views."""
+        return Array(self._device, _core.copy(self._handle))
 
     def reshape(self, *shape: int | Sequence[int]) -> Array:
         return Array(self._device, _core.reshape(self._handle, _spread(shape)))
@@ -116,23 +121,23 @@ class Array:
     def T(self) -> Array:  # noqa: N802
         return self.transpose()
 
-    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return self._reduce(_SUM, axis, keepdims)
+    def sum(self, axis: Axes = None, *, keepdims: bool = False, **unset: None) -> Array:
+        return self._reduce(_SUM, axis, keepdims, unset)
 
-    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return self._reduce(_MEAN, axis, keepdims)
+    def mean(self, axis: Axes = None, *, keepdims: bool = False, **unset: None) -> Array:
+        return self._reduce(_MEAN, axis, keepdims, unset)
 
-    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return self._reduce(_MAX, axis, keepdims)
+    def max(self, axis: Axes = None, *, keepdims: bool = False, **unset: None) -> Array:
+        return self._reduce(_MAX, axis, keepdims, unset)
 
-    def min(self, axis: Axes = None, *, keepdims: bool = False) -> Array:
-        return self._reduce(_MIN, axis, keepdims)
+    def min(self, axis: Axes = None, *, keepdims: bool = False, **unset: None) -> Array:
+        return self._reduce(_MIN, axis, keepdims, unset)
 
-    def argmax(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        return self._reduce(_ARGMAX, axis, keepdims)
+    def argmax(self, axis: int | None = None, *, keepdims: bool = False, **unset: None) -> Array:
+        return self._reduce(_ARGMAX, axis, keepdims, unset)
 
-    def argmin(self, axis: int | None = None, *, keepdims: bool = False) -> Array:
-        return self._reduce(_ARGMIN, axis, keepdims)
+    def argmin(self, axis: int | None = None, *, keepdims: bool = False, **unset: None) -> Array:
+        return self._reduce(_ARGMIN, axis, keepdims, unset)
 
     __add__, __radd__ = _operator(ADD), _reflected(ADD)
     __sub__, __rsub__ = _operator(SUBTRACT), _reflected(SUBTRACT)
@@ -174,6 +179,9 @@ class Array:
     def __repr__(self) -> str:
         return f"<outboard.Array {self.dtype}{list(self.shape)} on {self._device.properties.name}>"
 
+    def __format__(self, specification: str) -> str:
+        return format(self.item(), specification) if specification else repr(self)
+
     def __reduce__(self) -> NoReturn:
         raise TypeError("an Array cannot be copied or pickled: use .numpy()")
 
@@ -201,7 +209,10 @@ class Array:
         number, shape, strides = _core.layout(self._handle)
         if wanted == own and not copy:
             address = _core.lend(self._handle, stream or 0)
-            exporter = _core.exporter(self, address, number, shape, strides, *own)
+            # Before version 1, DLPack could not say that a tensor is read-only.
+            is_versioned = max_version is not None and max_version[0] >= 1
+            export = _core.read_only_exporter if is_versioned else _core.exporter
+            exporter = export(self, address, number, shape, strides, *own)
         elif wanted == DLPACK_HOST and copy is not False:
             host = self._download("uint16" if self.dtype == "bfloat16" else self.dtype)
             strides = [stride // host.itemsize for stride in host.strides]
@@ -215,13 +226,21 @@ class Array:
         _core.download(self._handle, host)
         return host
 
-    def _reduce(self, reduction: int, axis: Axes, keepdims: bool) -> Array:
+    def _reduce(self, reduction: int, axis: Axes, keepdims: bool, unset: dict[str, None]) -> Array:
+        # np.sum(x) and its like call these methods, with `out=None` and `dtype=None`.
+        for name, value in unset.items():
+            if name not in ("dtype", "out") or value is not None:
+                raise TypeError(f"a reduction on the device takes no `{name}`")
         axes: Any = [axis] if isinstance(axis, numbers.Integral) else axis
         return Array(self._device, _core.reduce(reduction, self._handle, axes, bool(keepdims)))
 
     def _operand(self, other: Operand) -> _core.Handle:
         if isinstance(other, Array):
             return other._handle
-        if isinstance(other, float | int | np.floating | np.integer):
+        if isinstance(other, int | np.integer | np.bool_):
+            if "int" in self.dtype:  # NumPy's result would be integers, and float32 may round them.
+                raise UnsupportedError(f"there is no arithmetic on {self.dtype}: use astype first")
+            other = float(other)
+        if isinstance(other, float | np.floating):
             return _core.scalar(self._device._id, float(other))
         return self._device.array(other)._handle

@@ -16,7 +16,6 @@ TYPES = PLAIN_TYPES | {
     "q4_0": 16, "q4_1": 17, "q5_0": 18, "q5_1": 19, "q8_0": 20,
     "q4_k": 21, "q5_k": 22, "q6_k": 23, "iq4_nl": 24, "q2_k": 25, "q3_k": 26,
 }  # fmt: skip
-TYPE_NAMES = {number: name for name, number in TYPES.items()}
 _SHORT_NAMES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
 
 
@@ -32,6 +31,24 @@ def type_name(given: DTypeLike) -> str:
     return name
 
 
+class _TypeName(str):
+    """Also equals NumPy's and PyTorch's ways to name the same type."""
+
+    def __eq__(self, other: Any) -> bool:
+        try:
+            return str(self) == type_name(other)
+        except (TypeError, ValueError):
+            return False
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    __hash__ = str.__hash__
+
+
+TYPE_NAMES: dict[int, str] = {number: _TypeName(name) for name, number in TYPES.items()}
+
+
 def host_data(data: Any, wanted: str | None = None) -> tuple[object, bool]:
     """Return what the binding can read, and whether its 16-bit integers stand for bfloat16."""
     if not isinstance(data, np.ndarray) and hasattr(data, "__dlpack__"):
@@ -44,7 +61,10 @@ def host_data(data: Any, wanted: str | None = None) -> tuple[object, bool]:
     if values.dtype.kind not in "biuf":
         raise UnsupportedError(f"an array holds real numbers, not {values.dtype}")
     name = values.dtype.name
-    if name not in PLAIN_TYPES:
+    if name not in PLAIN_TYPES and values.dtype.kind == "f" and wanted and "int" in wanted:
+        limits = np.iinfo(wanted)  # Through float32 they would be rounded first.
+        values, name = np.clip(np.nan_to_num(values), limits.min, limits.max), wanted
+    elif name not in PLAIN_TYPES:
         name = _nearest_type(values, wanted)
     with np.errstate(over="ignore"):
         return np.require(values, name, requirements="A"), False

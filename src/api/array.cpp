@@ -109,9 +109,9 @@ OUTBOARD_API outboard_status outboard_array_scalar(outboard_device device, doubl
   return give_array(result, [&] { return scalar(queue_of(device), static_cast<float>(value)); });
 }
 
-OUTBOARD_API outboard_status outboard_array_move(outboard_array array, outboard_device device,
-                                                 outboard_array* result) {
-  return give_array(result, [&] { return move_to(*array_of(array), queue_of(device)); });
+OUTBOARD_API outboard_status outboard_array_to_device(outboard_array array, outboard_device device,
+                                                      outboard_array* result) {
+  return give_array(result, [&] { return to_queue(*array_of(array), queue_of(device)); });
 }
 
 OUTBOARD_API outboard_status outboard_array_free(outboard_array array) {
@@ -124,6 +124,14 @@ OUTBOARD_API outboard_status outboard_array_get_layout(outboard_array array,
     const auto found = find_handle<Array>(array.id);
     non_null(layout, "layout") = {static_cast<outboard_type>(found->type()), found->rank(),
                                   found->shape.data(), found->strides.data()};
+  });
+}
+
+OUTBOARD_API outboard_status outboard_array_get_bytes(outboard_array array, size_t* bytes) {
+  return guarded([&] {
+    const auto found = find_handle<Array>(array.id);
+    const TypeInfo& info = type_info(found->type());
+    non_null(bytes, "bytes") = found->elements() / info.block_elements * info.block_bytes;
   });
 }
 
@@ -179,6 +187,10 @@ OUTBOARD_API outboard_status outboard_transpose(outboard_array x, const int64_t*
 OUTBOARD_API outboard_status outboard_cast(outboard_array x, outboard_type type,
                                            outboard_array* result) {
   return give_array(result, [&] { return cast(*array_of(x), known_type(type)); });
+}
+
+OUTBOARD_API outboard_status outboard_copy(outboard_array x, outboard_array* result) {
+  return give_array(result, [&] { return copy(*array_of(x)); });
 }
 
 OUTBOARD_API outboard_status outboard_unary(outboard_unary_operation operation, outboard_array x,

@@ -15,7 +15,8 @@ namespace {
 using arrays::Queue;
 using arrays::Turn;
 
-static_assert(static_cast<int>(DeviceKind::hip) == OUTBOARD_DEVICE_HIP);
+static_assert(static_cast<int>(DeviceKind::hip) == OUTBOARD_DEVICE_HIP &&
+              static_cast<int>(Priority::high) == OUTBOARD_PRIORITY_HIGH);
 
 outboard_device_properties properties_of(const DeviceInfo& device, const std::string& name) {
   outboard_device_properties properties{.memory_bytes = device.memory_bytes,
@@ -72,10 +73,12 @@ OUTBOARD_API outboard_status outboard_device_open(const char* name,
                                                   outboard_device* device) {
   return guarded([&] {
     outboard_device& result = non_null(device, "device");
-    const bool is_urgent = read_options(options).high_priority != 0;
+    const outboard_priority priority = read_options(options).priority;
+    require(priority == OUTBOARD_PRIORITY_NORMAL || priority == OUTBOARD_PRIORITY_HIGH,
+            "there is no priority {}", priority);
     const std::string chosen = device_name(name);
-    std::unique_ptr<Workspace> workspace = open_device(
-        chosen, {.priority = is_urgent ? Priority::high : Priority::normal, .take_turns = false});
+    std::unique_ptr<Workspace> workspace =
+        open_device(chosen, {.priority = static_cast<Priority>(priority), .take_turns = false});
     result.id = add_handle(std::make_shared<Queue>(chosen, std::move(workspace)));
   });
 }

@@ -88,6 +88,9 @@ TEST(CApi, BorrowedMemoryIsReleasedOnceWhateverEndsFirst) {
     float sum = 0;
     EXPECT_EQ(read_sum(array, &sum), OUTBOARD_OK);
     EXPECT_EQ(sum, 10);
+    size_t bytes = 0;
+    EXPECT_EQ(outboard_array_get_bytes(array, &bytes), OUTBOARD_OK);
+    EXPECT_EQ(bytes, sizeof values);
     EXPECT_EQ(closes_first ? outboard_device_close(device) : outboard_array_free(array), 0);
     EXPECT_EQ(releases, 1);
     EXPECT_EQ(closes_first ? outboard_array_free(array) : outboard_device_close(device), 0);

@@ -289,3 +289,28 @@ def test_the_first_example_of_the_manual(device):
     exact = x @ weights + bias
     np.testing.assert_allclose(y, exact * (1 + erf(exact / np.sqrt(2))) / 2, atol=0.3)
     assert isinstance(bias + device.array(x) @ w, ob.Array)
+
+
+def test_integers_and_bools_beside_floats(device):
+    x = device.array([1.0, 2.0, 3.0], "float16")
+    for result, expected, dtype in [
+        (x + np.arange(3), [1, 3, 5], "float16"),
+        (np.array([True, False, True]) * x, [1, 0, 3], "float16"),
+        (x * np.True_, [1, 2, 3], "float16"),
+        (x @ [1, 2, 3], 14, "float16"),
+        (device.array([1, 2, 100_000]) * 0.5, [0.5, 1, 50_000], "float32"),
+    ]:
+        assert (result.numpy().tolist(), result.dtype) == (expected, dtype)
+
+
+def test_float64_becomes_integers_without_a_detour(local):
+    values = [16777217.0, 0.999999999, -123456789.5, 1e300, np.nan]
+    assert local.array(values, "int32").numpy().tolist() == [16777217, 0, -123456789, 2**31 - 1, 0]
+
+
+def test_numpys_habits_work(local):
+    x = local.array([1.0, 2.0, 6.0])
+    assert [float(f(x)) for f in (np.sum, np.mean, np.max, np.argmin)] == [9, 3, 6, 0]
+    assert f"{x.sum():.2f}" == "9.00"
+    assert x.dtype == np.float32
+    assert x.dtype != np.float16

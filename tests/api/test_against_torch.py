@@ -130,6 +130,17 @@ def test_gpu_torch_work_is_ordered_with_torchs(gpu, on_side_stream):
             assert torch.from_dlpack(x @ x).eq(2048 * step**2).all()
 
 
+def test_gpu_torch_may_still_be_reading_a_result_that_is_dropped(gpu):
+    x = gpu.array(np.ones(1 << 20))
+    (x * 3).eval().sum().item()  # Memory and kernels are ready, so that nothing below waits.
+    result = torch.from_dlpack(x * 2)
+    torch.cuda._sleep(200_000_000)
+    copy = result.clone()
+    del result
+    (x * 3).eval()  # In the same memory.
+    assert copy.eq(2).all()
+
+
 def test_gpu_torch_tensor_is_let_go_and_a_result_outlives_its_device():
     with ob.device("gpu") as own:
         before = torch.cuda.memory_allocated()

@@ -158,12 +158,13 @@ def test_no_public_name_has_disappeared():
         RECORD.write_text("".join(f"{name}\n" for name in sorted(names | recorded)))
     assert {"c OUTBOARD_ADD=0", "python Device.weights(type)", "outboard serve --listen"} <= names
     assert sorted(recorded - names) == []
+    assert sorted(names - set(RECORD.read_text().splitlines())) == [], "OUTBOARD_RECORD_NAMES=1"
 
 
 def test_the_stub_lists_the_bindings_functions():
     stub = (ROOT / "python/outboard/_core.pyi").read_text()
     bound = {name for name in dir(ob._core) if not name.startswith("_")}
-    assert set(re.findall(r"(?m)^(?:def|class) (\w+)", stub)) == bound
+    assert set(re.findall(r"(?m)^(?:def |class )?([A-Za-z]\w*)(?:[(:]| =)", stub)) == bound
 
 
 def example_command(language, folder):

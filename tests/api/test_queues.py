@@ -171,6 +171,35 @@ def test_local_queues_share_an_array_even_once_its_own_is_closed(local):
     assert x.sum().item() == 2000
 
 
+def test_an_array_may_go_back_and_forth_without_end(local):
+    with local.queue() as other:
+        x = local.array([1.0])
+        for _ in range(30_000):
+            x = x.to(other).to(local)
+        assert x.item() == 1
+        del x
+
+
+def test_a_loop_that_never_reads_keeps_few_of_its_inputs(device):
+    with device.queue() as queue:
+        total = 0
+        for _ in range(64):
+            total = queue.array(np.ones(1 << 18, np.float32)).sum() + total
+        assert total.item() == 64 << 18
+        assert queue.memory().peak_bytes < 20 << 20
+
+
+@on_cpu
+def test_what_was_computed_from_a_tensor_survives_its_change(local):
+    values = np.ones(4, np.float32)
+    shared = local.from_dlpack(values)
+    link, copy = shared * 2, shared.copy()
+    ob.eval(link + 1, copy)
+    local.synchronize()
+    values[:] = 5
+    assert (link.max().item(), copy.max().item(), shared.max().item()) == (2, 1, 5)
+
+
 @pytest.mark.parametrize("own_queues", [False, True])
 def test_threads_share_a_device(device, own_queues):
     pending = device.array(np.arange(64.0)) * 2
@@ -193,6 +222,7 @@ def test_dlpack_shares_a_local_devices_memory(local):
     y = x.T * 2
     shared = np.from_dlpack(y)
     assert np.shares_memory(shared, np.from_dlpack(y))
+    assert not shared.flags.writeable
     assert not np.shares_memory(shared, np.from_dlpack(y, copy=True))
     with pytest.raises(ob.UnsupportedError, match="make it contiguous"):
         local.from_dlpack(values[::-1])
@@ -246,3 +276,11 @@ def test_release_holds_a_result_back_without_the_gil_and_acquire_lets_it_through
         finally:
             ob.acquire(own_server.address)
         assert waiting.result(PATIENCE_S).tolist() == [3, 5]
+
+
+def test_a_mask_of_keys_is_not_expanded(local):
+    heads = local.array(np.ones((2048, 8)), "float16")
+    local.synchronize()
+    before = local.memory().device_used_bytes
+    assert ob.attention(heads, heads, heads, np.arange(2048) < 9).mean().item() == 1
+    assert local.memory().device_used_bytes - before < 2048 * 2048 * 2

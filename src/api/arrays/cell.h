@@ -51,6 +51,8 @@ struct Cell {
   uint64_t bytes = 0;
   std::optional<float> scalar;  ///< A number that takes the type of the array that it meets.
 
+  uint64_t began_at = 0;  ///< Its queue's `stored_bytes` when its oldest pending part was made.
+
   std::atomic<int> depth{0};  ///< At least that of the recipes beneath it.
 
   // Under the queue's lock.
@@ -58,7 +60,6 @@ struct Cell {
   bool was_computed = false;  ///< In passing, without being stored.
   std::unique_ptr<Lease> lease;
   std::shared_ptr<const Outcome> outcome;
-  Memory lent;  ///< Dropped before the lease, which waits for the borrower's work.
 };
 
 }  // namespace outboard::arrays

@@ -7,8 +7,11 @@
 namespace outboard::arrays {
 namespace {
 
-// A longer chain of pending cells runs, which bounds recursion and the memory that it keeps alive.
+// A longer chain of pending cells runs, which bounds recursion.
 constexpr int kMaxDepth = 256;
+// So does one that is longer than a kernel, if it may be keeping this much new memory alive.
+constexpr int kFusedDepth = 8;
+constexpr uint64_t kMaxPinnedBytes = 16 << 20;
 constexpr int64_t kMaxPieces = 4096;
 
 constexpr int kResult = kMaxOperands;
@@ -155,19 +158,25 @@ void define(const Array& result, const Definition& definition,
                                                 {},
                                                 pieces_of(operands, definition)});
   int depth = 0;
+  const uint64_t now = result.queue->stored_bytes();
+  uint64_t began_at = now;
   for (int i = 0; i < kMaxOperands; ++i) {
     if (operands[i] == nullptr) continue;
     recipe->inputs[i] = operands[i]->cell;
     depth = std::max<int>(depth, operands[i]->cell->depth);
+    if (operands[i]->cell->depth > 0 && !operands[i]->cell->scalar)
+      began_at = std::min(began_at, operands[i]->cell->began_at);
   }
   check_limits(*recipe, result, definition.name);
-  if (depth >= kMaxDepth) {
+  if (depth >= (now - began_at > kMaxPinnedBytes ? kFusedDepth : kMaxDepth)) {
     std::vector<std::shared_ptr<Cell>> pending;
     std::ranges::copy_if(recipe->inputs, std::back_inserter(pending),
                          [](const auto& cell) { return cell && !cell->scalar; });
     result.queue->in_turn([&](Turn& turn) { turn.evaluate(pending); });
     depth = 0;
+    began_at = result.queue->stored_bytes();
   }
+  result.cell->began_at = began_at;
   result.cell->depth = depth + 1;
   result.cell->recipe = std::move(recipe);
 }
@@ -177,7 +186,7 @@ void require_one_queue(std::string_view name, std::initializer_list<const Array*
   for (const Array* array : arrays) {
     if (array == nullptr || array->queue.get() == first) continue;
     fail(ErrorCode::invalid_argument,
-         "{}: the arrays are in different queues (on {} and {}): move one to the other's", name,
+         "{}: the arrays are in different queues (on {} and {}): bring one to the other's", name,
          first->name(), array->queue->name());
   }
 }

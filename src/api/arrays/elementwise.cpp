@@ -82,10 +82,15 @@ Array cast(const Array& x, Type type) {
   return map_elements(from, type, {.name = "cast", .op = Op::copy, .always_join = true});
 }
 
+Array copy(const Array& x) {
+  const Array from = unquantised(x);
+  return map_elements(from, from.type(), {.name = "copy", .op = Op::copy, .always_join = true});
+}
+
 Array contiguous(const Array& x) {
   Array from = unquantised(x);
   if (from.is_contiguous()) return from;
-  return map_elements(from, from.type(), {.name = "copy", .op = Op::copy, .always_join = true});
+  return copy(from);
 }
 
 Array reshape(const Array& x, Dims shape) {
@@ -137,9 +142,12 @@ Array binary(Op op, const Array& left, const Array& right, std::optional<Type> t
     fail(ErrorCode::invalid_argument, "{}: the shapes {} and {} do not broadcast", name,
          shape_text(left.shape), shape_text(right.shape));
   }
-  const Array a = as_floats(left, name);
-  const Array b = as_floats(right, name);
-  if (!type) type = common_type(a, b);
+  const auto floats = [&](const Array& x, const Array& other) {
+    return !is_real(x.type()) && is_real(other.type()) ? cast(x, Type::f32) : as_floats(x, name);
+  };
+  const Array a = floats(left, right);
+  const Array b = floats(right, left);
+  if (!type) type = common_type(is_real(left.type()) ? a : b, is_real(right.type()) ? b : a);
   Definition definition{.name = name, .op = op, .widening = kChainLink};
 
   if (a.is_scalar() || b.is_scalar()) {

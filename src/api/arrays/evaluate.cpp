@@ -79,6 +79,8 @@ class Batch {
       const Recipe& recipe = *member->cell->recipe;
       member->is_cheap_to_repeat = op_info(recipe.op).elementwise() && !member->cell->was_computed;
       for (const std::shared_ptr<Cell>& input : recipe.inputs) {
+        // Memory that others can write may not hold the same later.
+        if (input && input->lease && input->lease->shared()) member->is_cheap_to_repeat = false;
         Member* source = input ? find(input.get()) : nullptr;
         if (source == nullptr) continue;
         ++source->readers;

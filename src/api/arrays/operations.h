@@ -9,7 +9,9 @@ Array scalar(std::shared_ptr<Queue> queue, float value);
 Array full(std::shared_ptr<Queue> queue, Type type, Dims shape, float value);
 
 Array cast(const Array& x, Type type);
-/// `x` itself if it is contiguous already. Quantised weights become f32.
+/// A contiguous array with memory of its own. Quantised weights become f32.
+Array copy(const Array& x);
+/// `x` itself if it is contiguous already, and not quantised.
 Array contiguous(const Array& x);
 /// One extent may be -1.
 Array reshape(const Array& x, Dims shape);
@@ -38,7 +40,7 @@ struct AttentionOptions {
   const Array* mask = nullptr;
   std::optional<float> scale;
   bool causal = false;
-  int32_t past = 0;
+  int64_t past = 0;
 };
 
 Array attention(const Array& query, const Array& key, const Array& value,

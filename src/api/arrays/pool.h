@@ -28,6 +28,7 @@ class Pool {
   /// Forgets the slabs that hold nothing, and returns them to be freed.
   std::vector<BufferId> take_idle_slabs();
 
+  uint64_t slab_bytes(BufferId slab) const { return slabs_.at(slab).bytes; }
   uint64_t unused_bytes() const { return unused_bytes_; }
   uint64_t largest_gap() const;
 

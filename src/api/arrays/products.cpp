@@ -37,10 +37,13 @@ Array with_dense_rows(const Array& x) { return is_dense_along(x, -1) ? x : conti
 // Brings both to types that the kernels multiply, and returns that of the result.
 Type match_types(Array& a, Array& b) {
   if (a.type() == Type::i8 && b.type() == Type::i8) return Type::i32;
-  if (!is_real(a.type()) || !is_real(b.type())) {
+  if (!is_real(a.type()) && !is_real(b.type())) {
     fail(ErrorCode::unsupported, "matmul takes floats, or two arrays of int8, not {} and {}",
          type_text(a.type()), type_text(b.type()));
   }
+  const auto float_type = [](const Array& x) { return is_float(x.type()) ? x.type() : Type::f32; };
+  if (!is_real(a.type())) a = cast(a, float_type(b));
+  if (!is_real(b.type())) b = cast(b, float_type(a));
   a = as_floats(a, "matmul");
   if (is_weight_along(b, -2)) {
     a = with_dense_rows(a);
@@ -95,9 +98,8 @@ Array additive_mask(const Array& mask, const Dims& scores) {
     bias = unary(Function::log, allowed, "attention");
   }
   bias = with_rank(as_floats(bias, "attention's mask"), 3);
-  const Dims matrix(scores.end() - 2, scores.end());
-  if (!std::ranges::equal(std::span(bias.shape).last(2), matrix))
-    bias = binary(Op::add, bias, full(bias.queue, bias.type(), matrix, 0));
+  if (bias.extent(-1) != scores.back())
+    bias = binary(Op::add, bias, full(bias.queue, bias.type(), {scores.back()}, 0));
   return with_dense_rows(bias);
 }
 
@@ -175,7 +177,7 @@ Array attention(const Array& query, const Array& key, const Array& value,
   const SoftmaxParameters scoring{
       .scale = options.scale.value_or(1 / std::sqrt(static_cast<float>(q.extent(-1)))),
       .visible = options.causal ? Visible::causal : Visible::all,
-      .past = options.past};
+      .past = static_cast<int32_t>(std::min({options.past, k.extent(-2), int64_t{INT32_MAX}}))};
   const bool has_keys = k.extent(-2) > 0;
   const Array result = has_keys ? new_array(q.queue, type, shape) : full(q.queue, type, shape, 0);
   if (has_keys) {

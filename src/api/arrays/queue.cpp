@@ -8,7 +8,8 @@
 
 namespace outboard::arrays {
 
-void Turn::settle(Cell& cell, std::unique_ptr<Lease> lease) const {
+void Turn::settle(Cell& cell, std::unique_ptr<Lease> lease) {
+  stored_bytes_ += cell.bytes;
   cell.lease = std::move(lease);
   cell.outcome = outcome_;
   cell.depth = 0;
@@ -17,8 +18,7 @@ void Turn::settle(Cell& cell, std::unique_ptr<Lease> lease) const {
 Region Turn::region_of(const Cell& cell) {
   if (const std::optional<Error>& failure = cell.outcome->failure)
     fail(failure->code(), "this array was lost in an earlier failure: {}", failure->what());
-  const bool is_shared = cell.lent || cell.lease->origin() == Holding::Origin::borrowed;
-  if (is_shared && !follows_default_stream_) {
+  if (cell.lease->shared() && !follows_default_stream_) {
     workspace().border().follow(NativeStream{});
     follows_default_stream_ = true;
   }

@@ -18,7 +18,7 @@ class Turn {
   /// Queues the work that stores these cells.
   void evaluate(std::span<const std::shared_ptr<Cell>> targets);
   /// For a cell whose elements the calls so far put into this lease.
-  void settle(Cell& cell, std::unique_ptr<Lease> lease) const;
+  void settle(Cell& cell, std::unique_ptr<Lease> lease);
   /// Of a stored cell, for the call that is queued next. Throws if its elements were lost.
   Region region_of(const Cell& cell);
   /// Waits for all calls so far.
@@ -30,6 +30,7 @@ class Turn {
   std::mutex mutex_;
   Store store_;
   std::shared_ptr<Outcome> outcome_ = std::make_shared<Outcome>();
+  std::atomic<uint64_t> stored_bytes_{0};
   bool follows_default_stream_ = false;  // In this turn.
 };
 
@@ -55,6 +56,8 @@ class Queue {
     return action(*turn);
   }
 
+  /// Of all cells that it has ever stored.
+  uint64_t stored_bytes() const { return open_turn()->stored_bytes_; }
   void require_open() const { open_turn(); }
   /// Does not wait for other threads: the last call to end lets go of the workspace.
   void close();

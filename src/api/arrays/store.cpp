@@ -75,6 +75,18 @@ std::unique_ptr<Lease> Store::borrow(Memory memory, uint64_t bytes) {
   return lease({Holding::Origin::borrowed, found->second.region, std::move(memory)});
 }
 
+void Store::lend(Lease& lease) {
+  auto& [origin, region, shared] = lease.holding_.front();
+  if (shared) return;
+  Memory& whole = exports_[region.buffer];
+  if (!whole) {
+    const bool is_pooled = origin == Holding::Origin::pool;
+    whole = workspace_->border().export_memory(
+        {region.buffer, 0, is_pooled ? pool_.slab_bytes(region.buffer) : region.bytes});
+  }
+  shared = Memory(whole, whole.get() + region.offset);
+}
+
 void Store::begin_graph() {
   if (constants_.size() + kConstantsPerGraph > kConstantSlots) constants_.clear();
 }
@@ -101,15 +113,18 @@ void Store::collect() {
   }
   // The books come first, since a call of the workspace may throw.
   const size_t first_new = retiring_.size();
+  bool was_any_lent = false;
   for (Holding& holding : ended) {
     if (holding.origin == Holding::Origin::borrowed) {
-      if (--imports_.at({holding.owner.get(), holding.region.bytes}).leases == 0) ++idle_imports_;
-      retiring_.push_back({0, std::move(holding.owner)});
+      if (--imports_.at({holding.shared.get(), holding.region.bytes}).leases == 0) ++idle_imports_;
+      retiring_.push_back({0, std::move(holding.shared)});
       continue;
     }
+    was_any_lent |= std::exchange(holding.shared, nullptr) != nullptr;
     in_use_bytes_ -= holding.region.bytes;
     if (holding.origin == Holding::Origin::pool) pool_.give_back(holding.region);
   }
+  if (was_any_lent) workspace_->border().follow(NativeStream{});
   if (retiring_.size() > first_new) {
     const FenceId fence = workspace_->fence();
     for (size_t i = first_new; i < retiring_.size(); ++i) retiring_[i].last_use = fence;
@@ -138,6 +153,7 @@ MemoryUse Store::use() const {
 
 void Store::free_buffer(BufferId buffer) {
   plans_.forget(buffer);
+  exports_.erase(buffer);
   workspace_->free(buffer);
 }
 

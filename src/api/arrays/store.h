@@ -16,7 +16,7 @@ struct Holding {
 
   Origin origin;
   Region region;
-  Memory owner;  ///< Of borrowed memory.
+  Memory shared;  ///< The address of a region that is borrowed, or has been lent.
 };
 
 /// Where leases end up. Dropping an array thus never waits for its queue, which may be busy.
@@ -35,9 +35,13 @@ class Lease {
   Lease& operator=(const Lease&) = delete;
 
   Region region() const { return holding_.front().region; }
-  Holding::Origin origin() const { return holding_.front().origin; }
+  bool is_borrowed() const { return holding_.front().origin == Holding::Origin::borrowed; }
+  /// Null unless someone else can reach the region too.
+  const Memory& shared() const { return holding_.front().shared; }
 
  private:
+  friend class Store;
+
   std::list<Holding> holding_;  // One, in a list so that returning it cannot fail.
   std::weak_ptr<Returns> returns_;
 };
@@ -64,6 +68,9 @@ class Store {
   std::unique_ptr<Lease> allocate_weight(uint64_t bytes);
   /// `memory` is dropped once the lease has been, and the work that read it has ended.
   std::unique_ptr<Lease> borrow(Memory memory, uint64_t bytes);
+
+  /// Makes the lease `shared`. Its region is used again only after the default stream's work.
+  void lend(Lease& lease);
 
   void begin_graph();
   /// Where an f32 with this value lies.
@@ -105,6 +112,8 @@ class Store {
   // They own nothing, and stay while idle: a tensor that comes again then finds its plans.
   std::map<ImportKey, Import> imports_;
   size_t idle_imports_ = 0;
+  // Of whole buffers, and kept as long as those: dropping an export makes the host wait.
+  std::unordered_map<BufferId, Memory> exports_;
   std::optional<Region> constant_table_;
   std::unordered_map<uint32_t, Region> constants_;
   uint64_t in_use_bytes_ = 0;

@@ -105,11 +105,10 @@ void read_cell(const Array& array, std::span<std::byte> bytes) {
   });
 }
 
-std::byte* address_of(Turn& turn, const Array& array) {
-  WorkspaceBorder& border = turn.workspace().border();
-  const Region region = stored(turn, array);
-  if (!array.cell->lent) array.cell->lent = border.export_memory(region);
-  return array.cell->lent.get();
+const Memory& shared_memory(Turn& turn, const Array& array) {
+  stored(turn, array);
+  turn.store().lend(*array.cell->lease);
+  return array.cell->lease->shared();
 }
 
 // Another array with the same view of a new cell.
@@ -222,13 +221,13 @@ std::byte* lend(const Array& array, std::optional<NativeStream> stream) {
   }
   return array.queue->in_turn([&](Turn& turn) -> std::byte* {
     if (array.cell->bytes == 0) return nullptr;
-    std::byte* address = address_of(turn, array);
+    std::byte* address = shared_memory(turn, array).get();
     if (stream) turn.workspace().border().lead(*stream);
     return address;
   });
 }
 
-Array move_to(const Array& array, std::shared_ptr<Queue> queue) {
+Array to_queue(const Array& array, std::shared_ptr<Queue> queue) {
   array.queue->require_open();
   if (queue == array.queue) return array;
   Array moved = twin_in(std::move(queue), array);
@@ -243,7 +242,9 @@ Array move_to(const Array& array, std::shared_ptr<Queue> queue) {
   }
   Memory memory;
   const std::shared_ptr<Event> ready = array.queue->in_turn([&](Turn& turn) {
-    memory = Memory(array.cell, address_of(turn, array));
+    memory = shared_memory(turn, array);
+    // Only the first owner is held, or handing an array back and forth would build a chain.
+    if (!array.cell->lease->is_borrowed()) memory = Memory(array.cell, memory.get());
     return turn.workspace().border().mark();
   });
   moved.queue->in_turn([&](Turn& turn) {

@@ -28,6 +28,6 @@ Array borrow(std::shared_ptr<Queue> queue, const Arrangement& arrangement, Memor
 std::byte* lend(const Array& array, std::optional<NativeStream> stream);
 
 /// The same elements in another queue. Two on one local device share them.
-Array move_to(const Array& array, std::shared_ptr<Queue> queue);
+Array to_queue(const Array& array, std::shared_ptr<Queue> queue);
 
 }  // namespace outboard::arrays
