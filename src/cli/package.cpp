@@ -1,6 +1,8 @@
 // `package inspect`: a layer package's launch plan.
 #include <nlohmann/json.hpp>
 
+#include <set>
+
 #include "base/text.h"
 #include "cli/package_arguments.h"
 #include "cli/table.h"
@@ -115,11 +117,14 @@ class InspectPackage final : public Command {
   }
 
   void print_text(uint32_t phase) const {
+    std::set<std::string> targets;
+    for (const auto& [name, code] : layers_)
+      targets.insert(code.targets.begin(), code.targets.end());
     const layer_package::Preset& preset = *package_.network.preset;
     print_rows(
         {{"Preset", fmt::format("{}: {} layers, {} phases, {} prep steps", preset.name,
                                 preset.layers.size(), preset.phases, plan_.preparation.size())},
-         {"Code", fmt::format("{}, for {}", code_, joined(layers_.begin()->second.targets))},
+         {"Code", fmt::format("{}, for {}", code_, joined({targets.begin(), targets.end()}))},
          {"Checksums", package_.manifest.sha256 ? "all match" : "none are given"},
          {"Base grid", shown(plan_.buffers[layer_package::kInputBuffer].tokens) + " tokens"},
          {"Input", fmt::format("{} bytes", bytes_of_callers(layer_package::kInputBuffer))},
