@@ -118,7 +118,7 @@ def attentions() -> Iterator[Case]:
                 operations=2 * batch * heads * tokens**2 * size,
             )
     yield Case(
-        "causal attention, batch 1, float32",
+        "causal attention, float32, efficient",
         [random(torch.float32, 1, heads, tokens, size) for _ in "qkv"],
         lambda *arrays: ob.attention(*arrays, causal=True),
         back_end(SDPBackend.EFFICIENT_ATTENTION),

@@ -64,7 +64,7 @@ struct Batching {
 Gemm::Matrices matrices_of(const Stored& tensor, int64_t i2, int64_t i3, int64_t step) {
   const int64_t bytes = element_bytes(tensor);
   const bool across = !has_blas_rows(tensor);
-  const Layout lying = across ? transposed(tensor) : tensor;
+  const Stored lying = across ? transposed(tensor) : tensor;
   return {
       .base = tensor.data,
       .offset = static_cast<int64_t>(tensor.work_offset) + tensor.row_offset(0, i2, i3),
