@@ -77,6 +77,7 @@ test-gpu: test
 	  compute-sanitizer --error-exitcode 1 build/bin/device_test --gtest_filter='gpu.*' || exit; done
 	$(PYTHON) -m pip install --quiet torch
 	OUTBOARD_TEST_DEVICE=gpu $(PYTHON) -m pytest tests/end_to_end tests/api
+	OUTBOARD_TEST_DEVICE=gpu build/bin/models_test
 	$(PYTHON) bench/check_real.py $(ASSETS)/llama/lib --drive build/bin/llama_drive \
 	  --chat $(ASSETS)/models/chat-*.gguf --embed $(ASSETS)/models/embed-f16.gguf
 

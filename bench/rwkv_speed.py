@@ -29,8 +29,8 @@ LONG_PROMPT = "long prompt"
 PLUGGED = "llama.cpp through the plugin: "
 # As multiples of the peer's rate.
 TARGETS = {
-    "rwkv7-0.1b": {GENERATE: 3, PROMPT: 1.7},
-    "rwkv7-2.9b": {GENERATE: 2.5, PROMPT: 1.7, BATCH: 2, PLUGGED + GENERATE: 1.5},
+    "rwkv7-0.1b": {GENERATE: 3, PROMPT: 1.7, LONG_PROMPT: 1.7},
+    "rwkv7-2.9b": {GENERATE: 2.5, PROMPT: 1.7, LONG_PROMPT: 1.7, BATCH: 2, PLUGGED + GENERATE: 1.5},
 }
 LEAST_AT_DEPTH = 0.8
 
@@ -50,7 +50,8 @@ class Bench:
         model = self._rig.scratch / f"{name}-q8_0.gguf"
         if not model.exists():
             synth_gguf.write_model(name, "q8_0", model)
-        peer = self._drive(self._args.device, model) if self._args.peer else {}
+        side = "cpu" if self._args.device == "cpu" else "gpu"
+        peer = self._drive(side, model) if self._args.peer else {}
         for work, rate in self._own_rates(model):
             kind = PROMPT if work == LONG_PROMPT else work.removeprefix(PLUGGED)
             cells = [f"{peer[kind]:,.0f}", f"{rate / peer[kind]:.2f}"] if peer else ["", ""]

@@ -53,6 +53,24 @@ TEST_F(Prompts, RefuseATokenThatTheModelLacks) {
   EXPECT_EQ(sequence.position(), 0);
 }
 
+// A change to the graph that a pattern no longer matches would cost nothing but speed.
+TEST(OnAGpu, ALayerIsAtMostNineSteps) {
+  if (test_device() != "gpu") GTEST_SKIP() << "needs OUTBOARD_TEST_DEVICE=gpu";
+  LocalWorkspace workspace(std::make_shared<Engine>(EngineOptions{.device = "gpu"}));
+  Checkpoint checkpoint = random_checkpoint();
+  for (Layer& layer : checkpoint.layers) layer.attention.reset();
+  const Model model(workspace, std::move(checkpoint), Type::f16);
+  const OwnedBuffer ids(workspace, 64);
+  for (const auto& [tokens, slots] : {std::pair{1, 1}, {1, 3}, {9, 1}}) {
+    const Records records(model, slots);
+    const AttentionCache cache(model, {}, slots, 16);
+    const PlanId plan =
+        workspace.prepare(forward_graph(model, records, cache, {tokens, ids.whole()}));
+    // The embedding and the head take four more.
+    EXPECT_LE(workspace.step_count(plan), 2 * 9 + 4) << tokens << " tokens in " << slots;
+  }
+}
+
 using Attention = RandomModel;
 
 TEST_F(Attention, LeavesNothingOutUntilItsSettingsSay) {

@@ -196,7 +196,8 @@ void add_projection_cases(Cases& cases) {
   add({1184, 1, 1}, q8_0, {f16, f16}, {96, 96, 64, 320});
   add({256, 1, 1}, q4_k, {f32, f16}, {64, 64, 32, 128});
   add({288, 1, 1}, q8_0, {bf16, q8_0}, {32, 32, 32, 64});
-  add({328, 11, 1}, f16, {f16, f16}, {24, 136, 8, 160});
+  for (const int64_t tokens : {3, 11, 70})
+    add({328, tokens, 1}, f16, {f16, f16}, {24, 136, 8, 160});
   for (const Mixing& use : with_near_misses({{136, 1, 1}, {264, 19, 1}}, {0, 1, 4}))
     add(use, f32, {f32, f32}, {24, 16, 12, 56});
   for (const int64_t tokens : {1, 5}) {

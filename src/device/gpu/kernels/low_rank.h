@@ -1,4 +1,4 @@
-// Several small products in one launch, in float32: either stage of some low-rank pairs.
+// Several small products in one launch: either stage of some low-rank pairs.
 #pragma once
 
 #include <array>
@@ -23,6 +23,8 @@ struct SmallProducts {
   std::array<Product, kMaxCount> products;
   int count = 0;
   int tokens = 0;
+  /// For a lone token: no later kernel starts before the inputs of this one are ready.
+  bool holds_back_next = false;
 };
 
 void add_small_products(Launches& launches, const SmallProducts& small);

@@ -2,6 +2,7 @@
 // whose threads alternate, so that they fill the 32 bytes that memory moves at once.
 #include "device/gpu/kernels/experts.cuh"
 #include "device/gpu/kernels/gate.cuh"
+#include "device/gpu/kernels/half_range.cuh"
 #include "device/gpu/kernels/matmul_tiling.h"
 #include "device/gpu/kernels/reduce.cuh"
 #include "device/gpu/kernels/tensor_core.cuh"
@@ -147,10 +148,9 @@ __global__ void __launch_bounds__(kMaxThreads)
   for (int piece = first + kKept * stride; piece < pieces; piece += stride)
     note_peak(compute(piece));
 
-  // A power of two that brings the peak to between 2^14 and 2^15.
-  const uint32_t exponent = min(max(reduce_token(peak, Max{}, args.paired != 0) >> 23, 15U), 254U);
-  const float scale = __uint_as_float((127 + 14 + 127 - exponent) << 23);
-  float result_scale = __uint_as_float((exponent - 14) << 23);
+  const HalfRange range = half_range(reduce_token(peak, Max{}, args.paired != 0));
+  const float scale = range.into;
+  float result_scale = range.back;
   if (input.kind == MatmulInput::Kind::normalised) {
     result_scale *= rsqrtf(reduce_token(squares, Sum{}, args.paired != 0) /
                                static_cast<float>(input.x.columns()) +

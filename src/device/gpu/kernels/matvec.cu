@@ -179,7 +179,7 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
   const Slots slots(share, has_result ? result_strip : 0, args.tiles_per_strip);
   const int first_strip = share.begin / args.tiles_per_strip;
   const Type result_type = segment.destination.tensor.type;
-  await_inputs(context);
+  if (!matvec.runs_alongside) await_inputs(context);
 
   auto* scales = reinterpret_cast<GroupScales*>(shared + args.scales_offset);
   auto* octets = reinterpret_cast<uint2*>(shared + args.activations_offset);
@@ -244,6 +244,8 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
     value = value * plan.turn.cosine + (thread % 2 == 0 ? -partner : partner) * plan.turn.sine;
   }
   if (plan.address != nullptr) store_float(result_type, plan.address, value);
+  // The next kernel waits only for this one, which must therefore not end first.
+  if (matvec.runs_alongside) await_inputs(context);
 }
 
 // Gives each next block to the segment whose blocks have most to read, up to whole waves of blocks.

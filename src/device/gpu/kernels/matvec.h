@@ -43,6 +43,8 @@ struct Matvec {
   float epsilon = 0;
   const float* norm_weight = nullptr;
   Experts experts;
+  /// Its inputs are ready when it starts, and it shares nothing with the kernels that still run.
+  bool runs_alongside = false;
 
   std::array<Segment, kMaxSegments> segments;
   int segment_count = 0;

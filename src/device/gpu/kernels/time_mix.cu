@@ -1,38 +1,44 @@
-#include "device/gpu/kernels/reduce.cuh"
-#include "device/gpu/kernels/time_mix.h"
-#include "graph/scalar_math.h"
+#include "device/gpu/kernels/time_mix_head.cuh"
 
 namespace outboard::gpu {
 namespace {
-
-template <int kCount>
-struct alignas(kCount * sizeof(float)) Neighbours {
-  float at[kCount];
-};
-using Two = Neighbours<2>;
-using Four = Neighbours<4>;
 
 constexpr int kShiftThreads = 256;
 constexpr int kSliceColumns = 4 * kShiftThreads;
 
 struct RowMoments {
-  float mean;
-  float factor;
+  Two mean;
+  Two factor;
 };
 
-OUTBOARD_DEVICE RowMoments moments_of(const TokenShift& shift, const float* row) {
-  const auto mean_of = [&](const auto& term) {
-    float sum = 0;
+// Of two rows at once.
+OUTBOARD_DEVICE RowMoments moments_of(const TokenShift& shift, const float* own,
+                                      const float* other) {
+  constexpr int kShiftTeams = kShiftThreads / kTeamWidth;
+  __shared__ Two of_teams[2][kShiftTeams];
+  const float share = 1 / static_cast<float>(shift.columns);
+  const auto mean_of = [&](Two* of_team, const auto& term) {
+    Two sums{};
 #pragma unroll 4
     for (int column = 4 * static_cast<int>(threadIdx.x); column < shift.columns;
          column += kSliceColumns) {
-      const auto x = load<Four>(row + column);
-      sum += term(x.at[0]) + term(x.at[1]) + term(x.at[2]) + term(x.at[3]);
+      const Four x[] = {load<Four>(own + column), load<Four>(other + column)};
+#pragma unroll
+      for (int i = 0; i < 8; ++i) sums.at[i % 2] += term(i % 2, x[i % 2].at[i / 2]);
     }
-    return reduce_block(sum, Sum{}, 0.0F) / static_cast<float>(shift.columns);
+#pragma unroll
+    for (float& sum : sums.at) sum = reduce_lanes<kTeamWidth>(sum, Sum{});
+    if (team_lane() == 0) of_team[team_index()] = sums;
+    __syncthreads();
+    sums = {};
+#pragma unroll
+    for (int i = 0; i < 2 * kShiftTeams; ++i) sums.at[i % 2] += of_team[i / 2].at[i % 2];
+    return Two{{sums.at[0] * share, sums.at[1] * share}};
   };
-  const float mean = mean_of([](float x) { return x; });
-  return {mean, rsqrtf(mean_of([&](float x) { return (x - mean) * (x - mean); }) + shift.epsilon)};
+  const Two mean = mean_of(of_teams[0], [](int, float x) { return x; });
+  const Two variance = mean_of(
+      of_teams[1], [&](int row, float x) { return (x - mean.at[row]) * (x - mean.at[row]); });
+  return {mean, {{rsqrtf(variance.at[0] + shift.epsilon), rsqrtf(variance.at[1] + shift.epsilon)}}};
 }
 
 // A block takes a slice of one token's columns, and normalises that token and the one before. For
@@ -68,15 +74,18 @@ __global__ void __launch_bounds__(kShiftThreads)
     if (mix < shift.mix_count)
       shares[mix] = load<Four>(shift.shares + int64_t{mix} * shift.columns + column);
   }
-  const auto normalised = [&](const float* x) OUTBOARD_INLINED {
-    auto u = load<Four>(x + column);
-    const auto [mean, factor] = moments_of(shift, x);
+  auto own = load<Four>(own_row + column);
+  auto other = load<Four>(other_row + column);
+  const RowMoments moments = moments_of(shift, own_row, other_row);
+  const auto normalise = [&](int which, Four& x) {
 #pragma unroll
-    for (int i = 0; i < 4; ++i) u.at[i] = fmaf((u.at[i] - mean) * factor, gain.at[i], bias.at[i]);
-    return u;
+    for (int i = 0; i < 4; ++i) {
+      x.at[i] = fmaf((x.at[i] - moments.mean.at[which]) * moments.factor.at[which], gain.at[i],
+                     bias.at[i]);
+    }
   };
-  const Four own = normalised(own_row);
-  const Four other = shift.tokens > 1 ? normalised(other_row) : own;
+  normalise(0, own);
+  normalise(1, other);
   if (wanted != column) return;
 
   const Four previous = is_first ? carried : other;
@@ -94,213 +103,96 @@ __global__ void __launch_bounds__(kShiftThreads)
   if (is_first && shift.after.data != nullptr) store(shift.after.of(sequence) + column, other);
 }
 
-// A block takes one head of one sequence. Its keepers hold the state in registers through all the
-// tokens, and do only what must be done in order. Meanwhile each helping team prepares one token of
-// the next batch, and finishes one of the batch before.
-constexpr int kHead = HeadUpdate::kHeadSize;
-constexpr int kKeptRows = 2;
-constexpr int kRowLanes = 8;
-constexpr int kKeptFours = kHead / 4 / kRowLanes;
-constexpr int kKeepers = kHead / kKeptRows * kRowLanes;
-constexpr int kMostHelpers = 8;
+constexpr int kHelpers = 8;
 
-// Between a helper and the keepers. Each helper has two, which it uses in turn.
-struct Handover {
-  float receptance[kHead];
-  float decay[kHead];
-  float key[kHead];
-  float value[kHead];
-  float removal[kHead];
-  float replacement[kHead];  // Negated.
-  float y[kHead];
+struct HeadPlace {
+  int head;
+  int sequence;
+
+  OUTBOARD_DEVICE explicit HeadPlace(const HeadUpdate& update)
+      : head(static_cast<int>(blockIdx.x) % update.heads),
+        sequence(static_cast<int>(blockIdx.x) / update.heads) {}
+  OUTBOARD_DEVICE float* state_in(const PerSequence& states) const {
+    return states.of(sequence) + int64_t{head} * kHead * kHead;
+  }
 };
 
-// What a helper remembers of a token in order to finish it.
-struct Unfinished {
-  Two gain;
-  Two addend;
-  Two gate;
-};
-
-OUTBOARD_DEVICE float sum_over_head(const Two& terms) {
-  return reduce_lanes<kTeamWidth>(terms.at[0] + terms.at[1], Sum{});
-}
-
-// A lane has two channels. `channel` counts them within a token, and `element` within all.
-OUTBOARD_DEVICE Unfinished prepare_token(const HeadUpdate& update, int channel, int64_t element,
-                                         Handover& to) {
-  const auto of_token = [&](const float* data) { return load<Two>(data + element); };
-  const auto of_channel = [&](const float* data) { return load<Two>(data + channel); };
-  const bool leans = update.first_value != nullptr;
-  const Two receptance = of_token(update.receptance);
-  Two decay = of_token(update.decay);
-  Two key = of_token(update.key);
-  Two value = of_token(update.value);
-  Two rate = of_token(update.rate);
-  const Two first_value = leans ? of_token(update.first_value) : value;
-  const Two lean = leans ? of_token(update.lean) : Two{};
-  const Two lean_bias = leans ? of_channel(update.lean_bias) : Two{};
-  const Two decay_bias = of_channel(update.decay_bias);
-  const Two rate_bias = of_channel(update.rate_bias);
-  const Two rate_share = of_channel(update.rate_share);
-  Two removal = of_channel(update.removal_scale);
-  Two bonus = of_channel(update.bonus);
-  Unfinished rest{of_channel(update.gain), of_channel(update.bias), of_token(update.gate)};
-  Two squares;
-#pragma unroll
-  for (int i = 0; i < 2; ++i) {
-    decay.at[i] = expf(update.decay_scale * logistic(decay.at[i] + decay_bias.at[i]));
-    rate.at[i] = logistic(rate.at[i] + rate_bias.at[i]);
-    value.at[i] += (first_value.at[i] - value.at[i]) * logistic(lean.at[i] + lean_bias.at[i]);
-    removal.at[i] *= key.at[i];
-    squares.at[i] = removal.at[i] * removal.at[i];
-    const float share = key.at[i] * rate_share.at[i];
-    key.at[i] += fmaf(rate.at[i], share, -share);
-    bonus.at[i] *= key.at[i] * receptance.at[i];
-  }
-  const float shortening = 1 / fmaxf(sqrtf(sum_over_head(squares)), update.length_epsilon);
-  const float total_bonus = sum_over_head(bonus);
-  Two replacement;
-#pragma unroll
-  for (int i = 0; i < 2; ++i) {
-    removal.at[i] *= shortening;
-    replacement.at[i] = -removal.at[i] * rate.at[i];
-    rest.addend.at[i] = fmaf(value.at[i], total_bonus, rest.addend.at[i]);
-  }
-  const int place = 2 * team_lane();
-  store(to.receptance + place, receptance);
-  store(to.decay + place, decay);
-  store(to.key + place, key);
-  store(to.value + place, value);
-  store(to.removal + place, removal);
-  store(to.replacement + place, replacement);
-  return rest;
-}
-
-OUTBOARD_DEVICE void finish_token(const HeadUpdate& update, int64_t element, const Handover& from,
-                                  const Unfinished& rest) {
-  auto y = load<Two>(from.y + 2 * team_lane());
-  const float mean = sum_over_head(y) / kHead;
-  y = {y.at[0] - mean, y.at[1] - mean};
-  const float factor =
-      rsqrtf(sum_over_head({y.at[0] * y.at[0], y.at[1] * y.at[1]}) / kHead + update.norm_epsilon);
-#pragma unroll
-  for (int i = 0; i < 2; ++i)
-    y.at[i] = fmaf(y.at[i] * factor, rest.gain.at[i], rest.addend.at[i]) * rest.gate.at[i];
-  store(update.output + element, y);
-}
-
-// One keeper's part of the state: runs of four columns in neighbouring rows.
-class KeptState {
- public:
-  OUTBOARD_DEVICE void read(const float* state) {
-    for_each_run([&](int row, int run) { runs_[row][run] = load<Four>(state + place(row, run)); });
-  }
-  OUTBOARD_DEVICE void write(float* state) const {
-    for_each_run([&](int row, int run) { store(state + place(row, run), runs_[row][run]); });
-  }
-
-  OUTBOARD_DEVICE void advance(Handover& token) {
-    const Rows recalled = times(token.removal);
-    const auto value = load<Rows>(token.value + first_row());
-    for_each_run([&](int row, int run) {
-      const auto decay = load<Four>(token.decay + column(run));
-      const auto key = load<Four>(token.key + column(run));
-      const auto replacement = load<Four>(token.replacement + column(run));
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        float& element = runs_[row][run].at[i];
-        element = fmaf(recalled.at[row], replacement.at[i],
-                       fmaf(element, decay.at[i], value.at[row] * key.at[i]));
-      }
-    });
-    const Rows y = times(token.receptance);
-    if (column(0) == 0) store(token.y + first_row(), y);
-  }
-
- private:
-  using Rows = Neighbours<kKeptRows>;
-
-  static OUTBOARD_DEVICE int first_row() {
-    return static_cast<int>(threadIdx.x / kRowLanes) * kKeptRows;
-  }
-  static OUTBOARD_DEVICE int column(int run) {
-    return 4 * (run * kRowLanes + static_cast<int>(threadIdx.x % kRowLanes));
-  }
-  static OUTBOARD_DEVICE int place(int row, int run) {
-    return (first_row() + row) * kHead + column(run);
-  }
-  template <typename Visitor>
-  static OUTBOARD_DEVICE void for_each_run(const Visitor& visit) {
-#pragma unroll
-    for (int i = 0; i < kKeptFours * kKeptRows; ++i) visit(i % kKeptRows, i / kKeptRows);
-  }
-
-  OUTBOARD_DEVICE Rows times(const float* vector) const {
-    Rows sums{};
-    for_each_run([&](int row, int run) {
-      const auto factors = load<Four>(vector + column(run));
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        sums.at[row] = fmaf(runs_[row][run].at[i], factors.at[i], sums.at[row]);
-    });
-#pragma unroll
-    for (float& sum : sums.at) sum = reduce_lanes<kRowLanes>(sum, Sum{});
-    return sums;
-  }
-
-  Four runs_[kKeptRows][kKeptFours];
-};
-
-__global__ void __launch_bounds__(kKeepers + kMostHelpers * kTeamWidth)
-    update_heads(OUTBOARD_ARGUMENTS HeadUpdate update, Context context) {
+// For one token, the first team of keepers is the helper too.
+__global__ void OUTBOARD_BOUNDS(kKeepers, 4)
+    update_heads_once(OUTBOARD_ARGUMENTS HeadUpdate update, Context context) {
+  __shared__ Handover handover;
   release_next_kernel();
-  const int head = static_cast<int>(blockIdx.x) % update.heads;
-  const int sequence = static_cast<int>(blockIdx.x) / update.heads;
-  const int helpers = min(update.tokens, kMostHelpers);
-  const int helper = team_index() - kKeepers / kTeamWidth;
-  const int64_t state_offset = int64_t{head} * kHead * kHead;
-  const int channel = head * kHead + 2 * team_lane();
-  const auto element = [&](int token) {
-    return (int64_t{sequence} * update.tokens + token) * update.heads * kHead + channel;
-  };
-  if (threadIdx.x == 0) {
-    prefetch_to_l2(update.before.of(sequence) + state_offset, kHead * kHead * sizeof(float));
+  const HeadPlace place(update);
+  if (threadIdx.x == kTeamWidth && place.sequence == 0) {
+    prefetch_to_l2(place.state_in(update.before), kHead * kHead * sizeof(float));
+    const float* const vectors[] = {update.decay_bias, update.rate_bias,     update.lean_bias,
+                                    update.rate_share, update.removal_scale, update.bonus,
+                                    update.gain,       update.bias};
 #pragma unroll
-    for (const float* vector :
-         {update.decay_bias, update.rate_bias, update.lean_bias, update.rate_share,
-          update.removal_scale, update.bonus, update.gain, update.bias}) {
-      if (vector != nullptr && sequence == 0)
-        prefetch_to_l2(vector + channel, kHead * sizeof(float));
-    }
+    for (const float* vector : vectors)
+      prefetch_to_l2(vector + int64_t{place.head} * kHead, kHead * sizeof(float));
   }
+  Helper helper(update, place.head, place.sequence);
   await_inputs(context);
 
-  auto* current = reinterpret_cast<Handover*>(dynamic_shared_memory());
-  Handover* other = current + helpers;
   KeptState state{};
-  Unfinished kept{};
-  Unfinished done{};
-  if (helper < 0) state.read(update.before.of(sequence) + state_offset);
-  for (int first = -helpers; first - helpers < update.tokens; first += helpers) {
-    if (helper >= 0) {
-      const int token = first + helper;
-      if (token >= helpers && token - helpers < update.tokens)
-        finish_token(update, element(token - helpers), other[helper], done);
+  state.read(place.state_in(update.before));
+  Helper::Rest rest{};
+  if (team_index() == 0) {
+    helper.read_vectors();
+    rest = helper.prepare(helper.read_token(0), handover);
+  }
+  __syncthreads();
+  KeptState::hand_over(state.advance(handover), handover);
+  __syncthreads();
+  if (team_index() == 0) helper.finish(0, handover, rest);
+  state.write(place.state_in(update.after));
+}
+
+// While the keepers work through a batch of tokens, each helper finishes one of the batch before,
+// prepares one of the next, and fetches one of the batch after that.
+__global__ void OUTBOARD_BOUNDS(kKeepers + kHelpers * kTeamWidth, 1)
+    update_heads(OUTBOARD_ARGUMENTS HeadUpdate update, Context context) {
+  __shared__ Handover handovers[2][kHelpers];
+  begin_kernel(context);
+  const HeadPlace place(update);
+  const int own = team_index() - kKeepers / kTeamWidth;
+  const int last = update.tokens - 1;
+  Helper helper(update, place.head, place.sequence);
+  KeptState state{};
+  Helper::Token fetched{};
+  Helper::Rest kept{};
+  Helper::Rest done{};
+  if (own < 0) {
+    state.read(place.state_in(update.before));
+  } else {
+    helper.read_vectors();
+    fetched = helper.read_token(min(own, last));
+  }
+  for (int first = -kHelpers, turn = 1; first - kHelpers <= last; first += kHelpers, turn ^= 1) {
+    if (own >= 0) {
+      Handover& handover = handovers[turn ^ 1][own];
+      const int token = first + own;
+      if (token >= kHelpers && token - kHelpers <= last)
+        helper.finish(token - kHelpers, handover, done);
       done = kept;
-      if (token + helpers < update.tokens)
-        kept = prepare_token(update, channel, element(token + helpers), other[helper]);
-    } else if (first >= update.tokens) {
-      state.write(update.after.of(sequence) + state_offset);
+      kept = helper.prepare(fetched, handover);
+      fetched = helper.read_token(min(token + 2 * kHelpers, last));
+    } else if (first >= 0 && first + kHelpers - 1 <= last) {
+      // The stores come last, or each token's loads would wait for those of the one before.
+      float y[kHelpers];
+#pragma unroll
+      for (int i = 0; i < kHelpers; ++i) y[i] = state.advance(handovers[turn][i]);
+#pragma unroll
+      for (int i = 0; i < kHelpers; ++i) KeptState::hand_over(y[i], handovers[turn][i]);
     } else if (first >= 0) {
-#pragma unroll 2
-      for (int i = 0; i < min(helpers, update.tokens - first); ++i) state.advance(current[i]);
+#pragma unroll 1
+      for (int i = 0; first + i <= last; ++i)
+        KeptState::hand_over(state.advance(handovers[turn][i]), handovers[turn][i]);
     }
     __syncthreads();
-    Handover* spent = current;
-    current = other;
-    other = spent;
   }
+  if (own < 0) state.write(place.state_in(update.after));
 }
 
 }  // namespace
@@ -311,12 +203,18 @@ void add_token_shift(Launches& launches, const TokenShift& shift) {
                {rows * divide_up(shift.columns, kSliceColumns), kShiftThreads}, shift);
 }
 
-void add_head_update(Launches& launches, const HeadUpdate& update) {
-  const int helpers = std::min(update.tokens, int{kMostHelpers});
-  launches.add("head_update", update_heads,
-               {int64_t{update.heads} * update.sequences, kKeepers + helpers * kTeamWidth,
-                2 * helpers * static_cast<int>(sizeof(Handover))},
-               update);
+void add_head_update(Launches& launches, HeadUpdate update) {
+  if (update.first_value == nullptr) {
+    // A value that leans toward itself stays as it is.
+    update.first_value = update.lean = update.value;
+    update.lean_bias = update.rate_bias;
+  }
+  const int64_t blocks = int64_t{update.heads} * update.sequences;
+  if (update.tokens == 1) {
+    launches.add("head_update", update_heads_once, {blocks, kKeepers}, update);
+  } else {
+    launches.add("head_update", update_heads, {blocks, kKeepers + kHelpers * kTeamWidth}, update);
+  }
 }
 
 }  // namespace outboard::gpu

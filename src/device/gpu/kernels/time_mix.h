@@ -77,6 +77,6 @@ struct HeadUpdate {
   int sequences;
 };
 
-void add_head_update(Launches& launches, const HeadUpdate& update);
+void add_head_update(Launches& launches, HeadUpdate update);
 
 }  // namespace outboard::gpu

@@ -11,15 +11,16 @@ namespace {
 // Which launch a member belongs to. A function goes with the member before it.
 enum class Projection : uint8_t { own_launch, matvec, small_down, function, small_up };
 
-// Of a mix. For more, tensor cores repay their many launches.
+// Of a mix, with f32 weights. For more, the kernels for dense products repay their many launches.
 constexpr int64_t kMostSmallElements = 1 << 19;
 
 bool suits_small_products(const Graph& graph, const Node& product, const Layout& mix) {
   const Value& weights = graph.input(product, 0);
   const Layout& matrix = weights.layout;
-  return (matrix.type == Type::f16 || matrix.type == Type::f32) && matrix.is_dense() &&
-         weights.offset % 16 == 0 && matrix.columns() % 8 == 0 &&
-         is_wide_and_dense(graph.input(product, 1)) && mix.elements() <= kMostSmallElements;
+  return (matrix.type == Type::f16 ||
+          (matrix.type == Type::f32 && mix.elements() <= kMostSmallElements)) &&
+         matrix.is_dense() && weights.offset % 16 == 0 && matrix.columns() % 8 == 0 &&
+         is_wide_and_dense(graph.input(product, 1));
 }
 
 bool has_one_matrix(const Graph& graph, const Node& product) {
@@ -118,11 +119,15 @@ void lower_projections(const BoundStep& step, Launches& launches) {
       }
     }
   }
+  // The matvec needs nothing from the small products, and starts once the first has its inputs.
+  downs.holds_back_next = downs.count > 0 && !matvecs.branches.empty();
   if (downs.count > 0) add_small_products(launches, downs);
   for (const Call& call : others) lower({.branches = {{call}}}, launches);
   if (ups.count > 0) add_small_products(launches, ups);
-  // Last, so that its weights are fetched while the small products run.
-  if (!matvecs.branches.empty()) lower_matvec(matvecs, launches);
+  if (matvecs.branches.empty()) return;
+  Matvec matvec = matvec_of(matvecs);
+  matvec.runs_alongside = downs.holds_back_next;
+  add_matvec(launches, matvec);
 }
 
 }  // namespace outboard::gpu
