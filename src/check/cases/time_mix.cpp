@@ -11,7 +11,8 @@ struct Mixing {
   int64_t sequences;
   bool in_place = true;  // States lie apart and are replaced; or else they are copied, densely.
   Form form = Form::dense;
-  int reread = -1;  // The intermediate result that is also read afterwards.
+  int reread = -1;        // The intermediate result that is also read afterwards.
+  bool wasteful = false;  // The mixes, or the new state, go to a temporary that nothing reads.
 };
 
 class MixingLayer {
@@ -38,7 +39,11 @@ class MixingLayer {
     repeat.axes[3].after = static_cast<int32_t>(mixes - 1);
     if (mixes > 1) moves = step(Op::pad, {moves}, Parameters::of(repeat));
     moves = step(Op::multiply, {moves, scene_.weight(Type::f32, dims(use_.width, 1, 1, mixes))});
-    scene_.store(Op::add, {moves, current});
+    if (use_.wasteful) {
+      step(Op::add, {moves, current});
+    } else {
+      scene_.store(Op::add, {moves, current});
+    }
     if (!use_.in_place) scene_.store(Op::copy, {u});
     keep(carried, rows(current, use_.tokens - 1, 1));
   }
@@ -91,7 +96,8 @@ class MixingLayer {
         step(Op::wkv7,
              {before, receptance, heads(key), heads(value), heads(decay), negated, replacement},
              Parameters::of(RecurrenceParameters{}));
-    keep(before, scene_.reshape(rows(updated, flat_[1], head_size * use_.sequences), matrices));
+    keep(use_.wasteful ? scene_.temporary(Type::f32, matrices) : before,
+         scene_.reshape(rows(updated, flat_[1], head_size * use_.sequences), matrices));
     ValueId y = step(Op::layer_norm, {heads(rows(updated, 0, flat_[1]))}, with_epsilon(64e-5F));
     y = affine(scene_.reshape(y, flat_));
     const ValueId match = multiply(heads(key), receptance);
@@ -158,6 +164,7 @@ void add_mixing(Cases& cases, const char* group, const std::string& name, const 
   std::string full = fmt::format("{}, {} x {} x {}, {}{}", name, use.width, use.tokens,
                                  use.sequences, name_of(use.form), use.in_place ? "" : ", copied");
   if (use.reread >= 0) full += fmt::format(", result {} reread", use.reread);
+  if (use.wasteful) full += ", a result unread";
   cases.push_back({group, full, [=](Scene& scene) {
                      MixingLayer layer(scene, use);
                      build(layer);
@@ -169,6 +176,7 @@ void add_mixing(Cases& cases, const char* group, const std::string& name, const 
 std::vector<Mixing> with_near_misses(std::vector<Mixing> uses, std::initializer_list<int> rereads) {
   for (const int reread : rereads) uses.push_back({128, 3, 2, true, Form::dense, reread});
   uses.push_back({128, 3, 2, true, Form::misaligned});
+  uses.push_back({.width = 128, .tokens = 3, .sequences = 2, .wasteful = true});
   return uses;
 }
 

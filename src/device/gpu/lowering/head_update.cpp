@@ -94,7 +94,7 @@ class UpdateTracer {
           return is_wide_and_dense(to) || (to.layout.shape == states.shape && holds_states(to));
         });
     if (!kept) return;
-    trace_.may_store();
+    trace_.must_store();
     trace_.may_replace(*updated.node);
   }
 

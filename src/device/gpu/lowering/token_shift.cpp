@@ -16,7 +16,7 @@ class ShiftTracer {
     if (!take_norm()) return;
     const Link difference = take_difference();
     if (!difference || !take_mixes(difference)) return;
-    trace_.may_store();
+    trace_.must_store();
     trace_.may_end();
     const Link last = tokens_of(normal_, tokens_ - 1, 1);
     if (!trace_.take(ShiftPart::keep, Op::copy, {last},
