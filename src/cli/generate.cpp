@@ -7,6 +7,8 @@
 #include "cli/sampling_arguments.h"
 #include "cli/writer.h"
 #include "client/open_workspace.h"
+#include "formats/file_kind.h"
+#include "formats/mapped_file.h"
 #include "models/rwkv/state_file.h"
 
 namespace outboard::cli {
@@ -92,6 +94,7 @@ class Generate final : public Command {
     const formats::TensorFile file = rwkv::open_model(choice.name);
     rwkv::Checkpoint checkpoint = rwkv::read_checkpoint(file);
     const std::optional<rwkv::Tokenizer> tokenizer = choose_tokenizer(file);
+    check_dump_path(checkpoint.sizes.vocabulary);
 
     const std::unique_ptr<Workspace> workspace = open_workspace(choice.device);
     const rwkv::Model model(*workspace, std::move(checkpoint), choice.weights);
@@ -107,18 +110,32 @@ class Generate final : public Command {
     } else if (!prompts.empty()) {
       writer.write_many(prompts, width);
     } else {
-      writer.write_one(std::move(ids), logit_sink(file.path));
+      writer.write_one(std::move(ids), logit_sink());
     }
     return 0;
   }
 
-  rwkv::Sequences::LogitSink logit_sink(const std::filesystem::path& model) const {
-    if (dump_logits_.empty()) return {};
-    for (const std::string& input : {model.string(), vocabulary_, prompt_file_, load_state_}) {
-      std::error_code missing;
-      require(!std::filesystem::equivalent(dump_logits_, input, missing),
-              "--dump-logits would overwrite {}", input);
+  // It replaces only what could be an earlier dump.
+  void check_dump_path(int64_t vocabulary) const {
+    namespace fs = std::filesystem;
+    if (dump_logits_.empty() || (fs::exists(dump_logits_) && !fs::is_regular_file(dump_logits_)))
+      return;
+    for (const std::string& other : {vocabulary_, prompt_file_, load_state_, save_state_}) {
+      require(other.empty() || fs::weakly_canonical(fs::absolute(other)) !=
+                                   fs::weakly_canonical(fs::absolute(dump_logits_)),
+              "--dump-logits would overwrite {}", other);
     }
+    if (!fs::exists(dump_logits_)) return;
+    const formats::SharedBytes old = formats::map_file(dump_logits_);
+    require(old.size() % (vocabulary * sizeof(float)) == 0 &&
+                formats::kind_by_content(old.text()) == formats::FileKind::unknown &&
+                !rwkv::is_state(old.text()),
+            "--dump-logits would overwrite {}, which does not hold this model's logits",
+            dump_logits_);
+  }
+
+  rwkv::Sequences::LogitSink logit_sink() const {
+    if (dump_logits_.empty()) return {};
     const auto file = std::make_shared<File>(dump_logits_, O_WRONLY | O_CREAT | O_TRUNC);
     return [file](std::span<const float> logits) { file->write(std::as_bytes(logits)); };
   }

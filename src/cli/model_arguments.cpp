@@ -16,8 +16,10 @@ Usage ModelArguments::added_to(Usage usage) {
       {{"chunk-size", "TOKENS", "RWKV-X: the cache is cut into chunks of this size", &chunk_size_},
        {"chunks", "COUNT", "RWKV-X: the complete chunks that a token attends to", &chosen_chunks_},
        {"kv-limit", "TOKENS", "RWKV-X: a longer cache shrinks; 0 for never", &limit_},
-       {"kv-keep", "TOKENS", "RWKV-X: the length that it shrinks to", &shrunk_},
-       {"kv-window", "TOKENS", "RWKV-X: the newest of those, which are always kept", &window_}});
+       {"kv-keep", "TOKENS", "RWKV-X: the length that it shrinks to (default: 4/5 of that)",
+        &shrunk_},
+       {"kv-window", "TOKENS", "RWKV-X: the newest, which are always kept (default: 1/8 of those)",
+        &window_}});
   return link_.added_to(std::move(usage));
 }
 
@@ -31,14 +33,15 @@ ModelChoice ModelArguments::apply() const {
   const auto entries = [](const std::string& text, const char* option, uint64_t least = 0) {
     return static_cast<int64_t>(parse_number(text, option, least, rwkv::kMostEntries - 1));
   };
-  const rwkv::AttentionSettings attention{
-      entries(chunk_size_, "--chunk-size", 1), entries(chosen_chunks_, "--chunks"),
-      entries(limit_, "--kv-limit"), entries(shrunk_, "--kv-keep"),
-      entries(window_, "--kv-window")};
+  rwkv::AttentionSettings attention{entries(chunk_size_, "--chunk-size", 1),
+                                    entries(chosen_chunks_, "--chunks"),
+                                    entries(limit_, "--kv-limit")};
+  attention.shrunk = shrunk_.empty() ? attention.limit * 4 / 5 : entries(shrunk_, "--kv-keep");
+  attention.window = window_.empty() ? attention.shrunk / 8 : entries(window_, "--kv-window");
   require(attention.limit == 0 ||
               (attention.window <= attention.shrunk && attention.shrunk <= attention.limit),
-          "--kv-window ({}) is at most --kv-keep ({}), and that at most --kv-limit ({})", window_,
-          shrunk_, limit_);
+          "--kv-window ({}) is at most --kv-keep ({}), and that at most --kv-limit ({})",
+          attention.window, attention.shrunk, attention.limit);
   link_.apply();
   return {model_, devices.front(), *weights, attention};
 }

@@ -32,8 +32,8 @@ class ModelArguments {
   std::string chunk_size_ = std::to_string(kDefaults.chunk_size);
   std::string chosen_chunks_ = std::to_string(kDefaults.chosen_chunks);
   std::string limit_ = std::to_string(kDefaults.limit);
-  std::string shrunk_ = std::to_string(kDefaults.shrunk);
-  std::string window_ = std::to_string(kDefaults.window);
+  std::string shrunk_;
+  std::string window_;
 };
 
 }  // namespace outboard::cli

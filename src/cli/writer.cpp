@@ -124,6 +124,7 @@ void Writer::write_many(const std::vector<std::string>& prompts, int64_t width) 
 
 void Writer::chat(const std::vector<int32_t>& preamble) {
   sequence_.feed(preamble);
+  if (!preamble.empty()) save();
   rwkv::Sequences start(sequence_.model(), sequence_.cache().settings());
   start.assign(0, sequence_);
   options_.stops.emplace_back(kTurnEnd);
@@ -137,6 +138,7 @@ void Writer::chat(const std::vector<int32_t>& preamble) {
     if (line == "/quit") return;
     if (line == "/reset") {
       sequence_.assign(0, start);
+      save();
       log::info("the chat starts again");
     } else if (!line.empty()) {
       answer(line);

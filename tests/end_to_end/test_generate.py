@@ -158,6 +158,29 @@ def test_a_chat_remembers_until_it_is_reset(model, tmp_path):
     assert chat("Hi\n\nHi\r\n/reset\nHi") == first + second + first
 
 
+def test_a_chat_saves_its_preamble_and_a_reset(model, tmp_path):
+    def saved(typed):
+        options = ["--chat", "--prompt", "Be brief.", "--tokens", 2]
+        generate(model, *options, "--save-state", tmp_path / "state", typed=typed)
+        return (tmp_path / "state").read_bytes()
+
+    assert saved("") == saved("Hi\n/reset\n") != saved("Hi\n")
+
+
+def test_logits_replace_only_logits(model, tmp_path):
+    def dump(name, *options):
+        options = ["--token-ids", "1,2", "--tokens", 0, "--kv-limit", 100, *options]
+        return generate(model, *options, "--dump-logits", tmp_path / name, check=False)
+
+    assert "would overwrite" in dump("state", "--save-state", tmp_path / "state").stderr
+    assert dump("logits", "--save-state", tmp_path / "state").returncode == 0
+    assert dump("logits").returncode == 0
+    for path in (tmp_path / "state", model.with_name("rwkv_vocab_v20230424.txt")):
+        before = path.read_bytes()
+        assert "would overwrite" in dump(path).stderr
+        assert path.read_bytes() == before
+
+
 def test_generation_outlasts_swaps(model, device):
     command = [built("outboard"), "bench", "swap", "--model", model, "--device", device, "--json"]
     unbroken, *others = json.loads(run([*command, "--tokens", 10]).stdout)["runs"]
@@ -174,7 +197,7 @@ def test_generation_outlasts_swaps(model, device):
         (["--prompt", "a", "--token-ids", "1"], 2, "just one of"),
         (["--token-ids", "1,x"], 2, "a token id is a whole number"),
         (["--prompt", "a", "--top-p", "nan"], 2, "--top-p is a number from 0 to 1"),
-        (["--prompt", "a", "--kv-limit", 100], 2, "at most --kv-limit (100)"),
+        (["--prompt", "a", "--kv-limit", 100, "--kv-keep", 101], 2, "at most --kv-limit (100)"),
         (["--token-ids", VOCABULARY], 1, f"has token {VOCABULARY}"),
         (["--token-ids", 1, "--stop", "a"], 1, "need a vocabulary"),
         (["--prompt", "a", "--save-state", "MODEL"], 1, "not a saved state"),

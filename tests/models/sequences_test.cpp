@@ -3,6 +3,8 @@
 #include <cmath>
 #include <fstream>
 
+#include "base/hash.h"
+#include "device/gpu_module.h"
 #include "models/random_model.h"
 #include "models/rwkv/state_file.h"
 #include "runtime/local_workspace.h"
@@ -55,7 +57,12 @@ TEST_F(Prompts, RefuseATokenThatTheModelLacks) {
 
 // A change to the graph that a pattern no longer matches would cost nothing but speed.
 TEST(OnAGpu, ALayerIsAtMostNineSteps) {
-  if (test_device() != "gpu") GTEST_SKIP() << "needs OUTBOARD_TEST_DEVICE=gpu";
+  try {
+    list_gpus();
+  } catch (const Error& error) {
+    ASSERT_NE(test_device(), "gpu") << error.what();
+    GTEST_SKIP() << error.what();
+  }
   LocalWorkspace workspace(std::make_shared<Engine>(EngineOptions{.device = "gpu"}));
   Checkpoint checkpoint = random_checkpoint();
   for (Layer& layer : checkpoint.layers) layer.attention.reset();
@@ -150,6 +157,7 @@ TEST_F(Weights, ThatOverflowGiveTheLayer) {
   EXPECT_TRUE(fails([&] { generate(sequence, {}, request); }, "token 3"));
   EXPECT_TRUE(fails([&] { generate(sequence, {1, 5, 0.9F, 1}, request); }, "token 3"));
   EXPECT_TRUE(fails([&] { generate_batch(sequence, {1}, {&request, 1}, 1); }, "token 3"));
+  EXPECT_TRUE(fails([&] { generate(sequence, {}, {request.prompt}); }, "token 3"));
   EXPECT_TRUE(fails([&] { logits_of(sequence, request.prompt); }, "token 1"));
   EXPECT_TRUE(refuses([&] { sequence.save(); }, "NaN", ErrorCode::unsupported));
 }
@@ -187,6 +195,37 @@ TEST_F(StateFile, ContinuesBitForBit) {
   EXPECT_EQ(logits_of(loaded, random_tokens(20)), logits_of(sequence, random_tokens(20)));
 }
 
+// If this fails, files that people have saved would be refused or misread: write version 2.
+TEST_F(StateFile, IsStillVersion1) {
+  const std::string bytes = contents();
+  size_t at = 0;
+  const auto next = [&]<typename T>(T /*type*/) {
+    return load<T>(bytes.substr(std::exchange(at, at + sizeof(T)), sizeof(T)).data());
+  };
+  // Moving a value changes this, and rounding does not.
+  const auto weighted_sum = [&](size_t count) {
+    double sum = 0;
+    for (size_t i = 0; i < count; ++i) sum += next(float{}) * std::sin(static_cast<double>(i * i));
+    return sum;
+  };
+  constexpr size_t kRecordFloats = size_t{2} * 67 * 128 + 2 * kTestVocabulary;
+  constexpr size_t kCacheFloats = size_t{2} * 2 * 26 * 128;
+  using Counts = std::array<uint64_t, 9>;
+  ASSERT_EQ(bytes.size(), 120 + 4 * (kRecordFloats + kCacheFloats) + sizeof(Digest));
+  at = 16;
+  EXPECT_EQ(bytes.substr(0, at), std::string("OBRWKVST\1\0\0\0\0\0\0\0", 16));
+  EXPECT_EQ(to_hex(next(Digest{})),
+            "bba63d23a1f96fe78dd427a49fe686c4c9241b2171ead1322c60f9c007d33556");
+  EXPECT_EQ(next(Counts{}), (Counts{37, 26, 4 * kRecordFloats, 4 * kCacheFloats, 4, 2, 30, 20, 5}));
+  EXPECT_NEAR(weighted_sum(kRecordFloats), 26.551, 0.01);
+  EXPECT_NEAR(weighted_sum(kCacheFloats), 112.959, 0.01);
+}
+
+TEST_F(StateFile, IsPrivate) {
+  using std::filesystem::perms;
+  EXPECT_EQ(std::filesystem::status(path).permissions(), perms::owner_read | perms::owner_write);
+}
+
 TEST_F(StateFile, ServesTheSameModelInAnotherType) {
   const Model half(*workspace, random_checkpoint(), Type::f16);
   Sequences loaded(half, kTightSettings);
@@ -215,7 +254,7 @@ TEST_F(StateFile, IsRefusedWhenDamaged) {
   };
   EXPECT_TRUE(is_refused(flipped(8), "version 3"));
   EXPECT_TRUE(is_refused(flipped(whole.size() / 2), "damaged"));
-  for (size_t at = 0; at < 80; ++at) EXPECT_TRUE(is_refused(flipped(at), path.string()));
+  for (size_t at = 0; at < 120; ++at) EXPECT_TRUE(is_refused(flipped(at), path.string()));
   EXPECT_EQ(sequence.position(), 37);
 }
 

@@ -85,7 +85,8 @@ void AttentionCache::end_pass(int64_t tokens, const AttentionShape& shape) {
 
 void AttentionCache::resize(int64_t slot, int64_t entries) {
   if (blocks_ == 0) return;
-  require(!is_due(entries - 1), "{} cached tokens are more than the limit of {} allows", entries,
+  require(!is_due(entries - 1),
+          "{} cached tokens are more than the limit of {} allows (--kv-limit)", entries,
           settings_.limit);
   reserve(chunks_for(entries));
   entries_[slot] = entries;

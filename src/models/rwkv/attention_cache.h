@@ -21,6 +21,7 @@ struct AttentionSettings {
 
   /// Throws unless they fit together.
   void check() const;
+  bool operator==(const AttentionSettings&) const = default;
 };
 
 /// All that a graph's attention depends on, besides its number of tokens.

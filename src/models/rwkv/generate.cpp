@@ -252,6 +252,7 @@ Tally generate(Sequences& sequence, const Sampling& sampling, const Request& req
   sequence.feed(request.prompt, logits);
   workspace.finish();
   tally.prompt_seconds = seconds_since(start);
+  if (request.tokens == 0) sequence.read_sound_record();  // Otherwise the sampler looks.
   start = Clock::now();
   tally.generated_tokens = generate_exactly(sequence, sampling, request, pace);
   tally.generating_seconds = seconds_since(start);

@@ -163,20 +163,6 @@ class Converter {
   std::vector<std::byte> converted_;
 };
 
-// Training changes every row of a matrix, so two of them stand for it.
-Digest fingerprint_of(std::span<const Transfer> transfers) {
-  Hasher hasher;
-  for (const Transfer& transfer : transfers) {
-    hasher.append(std::as_bytes(std::span(transfer.from.shape)));
-    std::vector<float> values(transfer.from.columns());
-    for (const int64_t row : {int64_t{0}, transfer.from.rows() / 2}) {
-      transfer.decode(row, values);
-      hasher.append(std::as_bytes(std::span(values)));
-    }
-  }
-  return hasher.digest();
-}
-
 }  // namespace
 
 Model::Model(Workspace& workspace, Checkpoint checkpoint, Type weights)
@@ -184,7 +170,6 @@ Model::Model(Workspace& workspace, Checkpoint checkpoint, Type weights)
   require(weights == Type::q8_0 || weights == Type::f16 || weights == Type::f32,
           "weights are q8_0, f16 or f32, not {}", type_info(weights).name);
   const std::vector<Transfer> transfers = TransferList(checkpoint_, weights).transfers;
-  fingerprint_ = fingerprint_of(transfers);
   uint64_t bytes = 0;
   for (const Transfer& transfer : transfers) {
     places_.emplace(transfer.member, Place{bytes, transfer.to});

@@ -3,7 +3,6 @@
 
 #include <unordered_map>
 
-#include "base/hash.h"
 #include "graph/builder.h"
 #include "models/rwkv/checkpoint.h"
 #include "runtime/owned_buffer.h"
@@ -27,8 +26,6 @@ class Model {
   int64_t attention_blocks() const;
   /// Of the keys and values that attention keeps.
   Type cache_type() const { return weights_ == Type::f32 ? Type::f32 : Type::f16; }
-  /// Tells models apart by their numbers, whatever their file's layout and the type they run in.
-  const Digest& fingerprint() const { return fingerprint_; }
 
   /// Where a member of `checkpoint()` lies on the device.
   ValueId view(GraphBuilder& graph, const Matrix& matrix) const { return view_of(graph, &matrix); }
@@ -45,7 +42,6 @@ class Model {
   Workspace& workspace_;
   Checkpoint checkpoint_;
   Type weights_;
-  Digest fingerprint_{};
   std::unordered_map<const void*, Place> places_;
   OwnedBuffer buffer_;
 };

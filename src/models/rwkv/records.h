@@ -1,5 +1,6 @@
 // What a sequence carries from token to token, apart from attention's cache: one record of floats
-// for each slot. A record has no gaps, so it is copied or saved in one piece.
+// for each slot. A record has no gaps, so it is copied or saved in one piece, and its layout is
+// part of the format in state_file.h.
 #pragma once
 
 #include "models/rwkv/model.h"

@@ -112,6 +112,12 @@ Region Sequences::log(int rows) const {
   return exchange_.part(log_offset(), rows * slots() * sizeof(float));
 }
 
+std::vector<float> Sequences::read_sound_record(int64_t slot) {
+  std::vector<float> record = read_record(slot);
+  if (first_not_finite(record) < records_.floats()) fail_on_logits(slot, positions_[slot]);
+  return record;
+}
+
 void Sequences::fail_on_logits(int64_t slot, uint64_t position) {
   const int64_t index = first_not_finite(read_record(slot));
   std::string cause = "the last layer's output or the head";
@@ -139,8 +145,7 @@ void Sequences::assign(int64_t slot, const Sequences& from) {
 }
 
 State Sequences::save(int64_t slot) {
-  State state{positions_[slot], cache_.entries(slot), model_.cache_type(), read_record(slot)};
-  if (first_not_finite(state.record) < records_.floats()) fail_on_logits(slot, state.position);
+  State state{positions_[slot], cache_.entries(slot), model_.cache_type(), read_sound_record(slot)};
   const std::vector<Region> regions = cache_.regions(slot);
   if (!regions.empty()) state.cache.resize(regions.size() * regions[0].bytes);
   std::span<std::byte> rest = state.cache;

@@ -42,6 +42,8 @@ class Sequences {
   void step(const Sampling& sampling, std::span<const uint64_t> seeds, int row);
   /// The log's first rows, as [slots, rows] floats. NaN stands for logits that were not finite.
   Region log(int rows) const;
+  /// Waits, and throws if the state or the next logits are not finite.
+  std::vector<float> read_sound_record(int64_t slot = 0);
   /// Waits, to find the layer at fault.
   [[noreturn]] void fail_on_logits(int64_t slot, uint64_t position);
 

@@ -3,8 +3,11 @@
 #include <algorithm>
 
 #include "base/file.h"
+#include "base/hash.h"
+#include "base/log.h"
 #include "formats/byte_reader.h"
 #include "formats/mapped_file.h"
+#include "tensor/convert.h"
 
 namespace outboard::rwkv {
 namespace {
@@ -26,10 +29,38 @@ struct StateCounts {
   uint64_t cache_bytes;
 };
 
+static_assert(sizeof(AttentionSettings) == 5 * sizeof(int64_t), "they are written as they are");
+
+// Training changes every row of a matrix, so two of them stand for it.
+Digest fingerprint_of(const Checkpoint& checkpoint) {
+  Hasher hasher;
+  const auto add = [&](std::initializer_list<const Matrix*> matrices) {
+    for (const Matrix* matrix : matrices) {
+      const Layout layout = Layout::dense(matrix->type, {matrix->shape[1], matrix->shape[0], 1, 1});
+      std::vector<float> values(layout.columns());
+      for (const int64_t row : {int64_t{0}, layout.rows() / 2}) {
+        decode_row(layout.type, matrix->bytes.data() + layout.row_offset(row), values);
+        hasher.append(std::as_bytes(std::span(values)));
+      }
+    }
+  };
+  add({&checkpoint.embedding});
+  for (const auto& [time, channel, block] : checkpoint.layers) {
+    add({&time.receptance, &time.key, &time.value, &time.output, &channel.key, &channel.value});
+    if (!block) continue;
+    add({&block->query, &block->key, &block->value, &block->output, &block->channel_mix.key,
+         &block->channel_mix.value});
+  }
+  add({&checkpoint.head});
+  return hasher.digest();
+}
+
 // Ends in the hash of all that was appended.
 class StateWriter {
  public:
-  explicit StateWriter(const fs::path& target) : draft_(fs::weakly_canonical(target)) {}
+  // For its owner alone, since it holds what was said.
+  explicit StateWriter(const fs::path& target)
+      : draft_(fs::weakly_canonical(target), {.mode = 0600}) {}
 
   void append(std::span<const std::byte> bytes) {
     hasher_.append(bytes);
@@ -51,8 +82,8 @@ class StateWriter {
   Hasher hasher_;
 };
 
-State parse_state(const formats::SharedBytes& bytes, const Model& model) {
-  require(bytes.text().starts_with(kStateMagic), "it is not a file that --save-state wrote");
+State parse_state(const formats::SharedBytes& bytes, const Sequences& sequence) {
+  require(is_state(bytes.text()), "it is not a file that --save-state wrote");
   formats::ByteReader reader(bytes);
   reader.text(kStateMagic.size());
   const auto version = reader.number<uint32_t>();
@@ -60,6 +91,7 @@ State parse_state(const formats::SharedBytes& bytes, const Model& model) {
           version, kStateVersion);
   const auto header = reader.number<StateHeader>();
   const auto counts = reader.number<StateCounts>();
+  const auto settings = reader.number<AttentionSettings>();
   const formats::SharedBytes record = reader.bytes(counts.record_bytes);
   const formats::SharedBytes cache = reader.bytes(counts.cache_bytes);
   const Digest digest = digest_of(bytes.first(reader.position()));
@@ -67,7 +99,15 @@ State parse_state(const formats::SharedBytes& bytes, const Model& model) {
   require(reader.number<Digest>() == digest && reader.rest().empty() &&
               record.size() % sizeof(float) == 0 && is_float(cache_type),
           "it is damaged: its checksum does not match");
-  require(header.model == model.fingerprint(), "it is the state of another model");
+  require(header.model == fingerprint_of(sequence.model().checkpoint()),
+          "it is the state of another model, or of a copy whose numbers are rounded otherwise");
+  if (counts.entries > 0 && settings != sequence.cache().settings()) {
+    log::warn(
+        "the state was saved with other settings: --chunk-size {} --chunks {} --kv-limit {} "
+        "--kv-keep {} --kv-window {}",
+        settings.chunk_size, settings.chosen_chunks, settings.limit, settings.shrunk,
+        settings.window);
+  }
 
   State state{counts.position, static_cast<int64_t>(counts.entries), cache_type};
   state.record.resize(record.size() / sizeof(float));
@@ -78,10 +118,12 @@ State parse_state(const formats::SharedBytes& bytes, const Model& model) {
 
 }  // namespace
 
+bool is_state(std::string_view bytes) { return bytes.starts_with(kStateMagic); }
+
 void check_state_path(const fs::path& path) {
   if (fs::exists(path)) {
     const formats::SharedBytes old = formats::map_file(path);
-    require(old.empty() || old.text().starts_with(kStateMagic),
+    require(old.empty() || is_state(old.text()),
             "{} is not a saved state, so it will not be replaced by one", path.string());
   }
   const StateWriter trial(path);
@@ -94,10 +136,11 @@ void save_state(Sequences& sequence, const fs::path& path) {
   StateWriter draft(path);
   draft.append(std::as_bytes(std::span(kStateMagic)));
   draft.append_object(kStateVersion);
-  draft.append_object(
-      StateHeader{static_cast<uint32_t>(state.cache_type), sequence.model().fingerprint()});
+  draft.append_object(StateHeader{static_cast<uint32_t>(state.cache_type),
+                                  fingerprint_of(sequence.model().checkpoint())});
   draft.append_object(StateCounts{state.position, static_cast<uint64_t>(state.entries),
                                   record.size(), state.cache.size()});
+  draft.append_object(sequence.cache().settings());
   draft.append(record);
   draft.append(state.cache);
   draft.seal();
@@ -105,7 +148,7 @@ void save_state(Sequences& sequence, const fs::path& path) {
 
 void load_state(Sequences& sequence, const fs::path& path) {
   const formats::SharedBytes bytes = formats::map_file(path);
-  formats::reading(path.string(), [&] { sequence.load(parse_state(bytes, sequence.model())); });
+  formats::reading(path.string(), [&] { sequence.load(parse_state(bytes, sequence)); });
 }
 
 }  // namespace outboard::rwkv
