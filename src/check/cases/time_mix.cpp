@@ -222,8 +222,9 @@ void add_update_cases(Cases& cases) {
                fmt::format("heads of {}{}", head_size, leans ? ", leaning" : ""), use,
                [=](MixingLayer& layer) { layer.update(head_size, leans); });
   };
-  const std::vector<Mixing> uses = {{192, 1, 1}, {128, 1, 3},       {64, 8, 1},        {128, 9, 2},
-                                    {64, 43, 1}, {64, 1, 2, false}, {128, 5, 2, false}};
+  const std::vector<Mixing> uses = {{192, 1, 1},        {128, 1, 3},  {64, 8, 1},
+                                    {128, 9, 2},        {64, 43, 1},  {64, 1, 2, false},
+                                    {128, 5, 2, false}, {128, 67, 1}, {320, 64, 7}};
   for (const Mixing& use : with_near_misses(uses, {3, 9, 19})) {
     for (const bool leans : {false, true}) add(use, 64, leans);
   }

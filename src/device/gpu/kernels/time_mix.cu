@@ -105,13 +105,22 @@ __global__ void __launch_bounds__(kShiftThreads)
 
 constexpr int kHelpers = 8;
 
+constexpr int kKeeperTeams = kKeepers / kTeamWidth;
+constexpr int kMostHeadParts = 4;
+// With fewer, the launch that finishes a shared head costs more than sharing saves.
+constexpr int kLeastTokensToShare = 64;
+
+struct HeadArguments : HeadUpdate {
+  int parts;  // Blocks that share the rows of a head. More than one leave y in the output.
+};
+
 struct HeadPlace {
   int head;
   int sequence;
 
-  OUTBOARD_DEVICE explicit HeadPlace(const HeadUpdate& update)
-      : head(static_cast<int>(blockIdx.x) % update.heads),
-        sequence(static_cast<int>(blockIdx.x) / update.heads) {}
+  OUTBOARD_DEVICE HeadPlace(const HeadUpdate& update, unsigned number)
+      : head(static_cast<int>(number) % update.heads),
+        sequence(static_cast<int>(number) / update.heads) {}
   OUTBOARD_DEVICE float* state_in(const PerSequence& states) const {
     return states.of(sequence) + int64_t{head} * kHead * kHead;
   }
@@ -122,7 +131,7 @@ __global__ void OUTBOARD_BOUNDS(kKeepers, 4)
     update_heads_once(OUTBOARD_ARGUMENTS HeadUpdate update, Context context) {
   __shared__ Handover handover;
   release_next_kernel();
-  const HeadPlace place(update);
+  const HeadPlace place(update, blockIdx.x);
   if (threadIdx.x == kTeamWidth && place.sequence == 0) {
     prefetch_to_l2(place.state_in(update.before), kHead * kHead * sizeof(float));
     const float* const vectors[] = {update.decay_bias, update.rate_bias,     update.lean_bias,
@@ -135,7 +144,7 @@ __global__ void OUTBOARD_BOUNDS(kKeepers, 4)
   Helper helper(update, place.head, place.sequence);
   await_inputs(context);
 
-  KeptState state{};
+  KeptState state(team_index());
   state.read(place.state_in(update.before));
   Helper::Rest rest{};
   if (team_index() == 0) {
@@ -143,23 +152,26 @@ __global__ void OUTBOARD_BOUNDS(kKeepers, 4)
     rest = helper.prepare(helper.read_token(0), handover);
   }
   __syncthreads();
-  KeptState::hand_over(state.advance(handover), handover);
+  state.hand_over(state.advance(handover), handover);
   __syncthreads();
-  if (team_index() == 0) helper.finish(0, handover, rest);
+  if (team_index() == 0) helper.finish(0, Helper::y_in(handover), rest);
   state.write(place.state_in(update.after));
 }
 
 // While the keepers work through a batch of tokens, each helper finishes one of the batch before,
 // prepares one of the next, and fetches one of the batch after that.
 __global__ void OUTBOARD_BOUNDS(kKeepers + kHelpers * kTeamWidth, 1)
-    update_heads(OUTBOARD_ARGUMENTS HeadUpdate update, Context context) {
+    update_heads(OUTBOARD_ARGUMENTS HeadArguments update, Context context) {
   __shared__ Handover handovers[2][kHelpers];
   begin_kernel(context);
-  const HeadPlace place(update);
-  const int own = team_index() - kKeepers / kTeamWidth;
+  const HeadPlace place(update, blockIdx.x / update.parts);
+  const int part = static_cast<int>(blockIdx.x) % update.parts;
+  const int keeper_teams = kKeeperTeams / update.parts;
+  const int own = team_index() - keeper_teams;
+  const bool has_own_y = team_lane() * update.parts / kTeamWidth == part;
   const int last = update.tokens - 1;
   Helper helper(update, place.head, place.sequence);
-  KeptState state{};
+  KeptState state(part * keeper_teams + team_index());
   Helper::Token fetched{};
   Helper::Rest kept{};
   Helper::Rest done{};
@@ -173,8 +185,13 @@ __global__ void OUTBOARD_BOUNDS(kKeepers + kHelpers * kTeamWidth, 1)
     if (own >= 0) {
       Handover& handover = handovers[turn ^ 1][own];
       const int token = first + own;
-      if (token >= kHelpers && token - kHelpers <= last)
-        helper.finish(token - kHelpers, handover, done);
+      if (const int earlier = token - kHelpers; earlier >= 0 && earlier <= last) {
+        if (update.parts == 1) {
+          helper.finish(earlier, Helper::y_in(handover), done);
+        } else if (has_own_y) {
+          store(helper.output(earlier), Helper::y_in(handover));
+        }
+      }
       done = kept;
       kept = helper.prepare(fetched, handover);
       fetched = helper.read_token(min(token + 2 * kHelpers, last));
@@ -184,15 +201,30 @@ __global__ void OUTBOARD_BOUNDS(kKeepers + kHelpers * kTeamWidth, 1)
 #pragma unroll
       for (int i = 0; i < kHelpers; ++i) y[i] = state.advance(handovers[turn][i]);
 #pragma unroll
-      for (int i = 0; i < kHelpers; ++i) KeptState::hand_over(y[i], handovers[turn][i]);
+      for (int i = 0; i < kHelpers; ++i) state.hand_over(y[i], handovers[turn][i]);
     } else if (first >= 0) {
 #pragma unroll 1
       for (int i = 0; first + i <= last; ++i)
-        KeptState::hand_over(state.advance(handovers[turn][i]), handovers[turn][i]);
+        state.hand_over(state.advance(handovers[turn][i]), handovers[turn][i]);
     }
     __syncthreads();
   }
   if (own < 0) state.write(place.state_in(update.after));
+}
+
+// After heads were shared. A team takes one token, and prepares it once more for what that leaves.
+__global__ void __launch_bounds__(kHelpers* kTeamWidth)
+    finish_heads(OUTBOARD_ARGUMENTS HeadUpdate update, Context context) {
+  __shared__ Handover unused[kHelpers];
+  begin_kernel(context);
+  const int heads = update.heads * update.sequences;
+  const HeadPlace place(update, blockIdx.x % heads);
+  const int token = static_cast<int>(blockIdx.x) / heads * kHelpers + team_index();
+  if (token >= update.tokens) return;
+  Helper helper(update, place.head, place.sequence);
+  helper.read_vectors();
+  const auto y = load<Two>(helper.output(token));
+  helper.finish(token, y, helper.prepare(helper.read_token(token), unused[team_index()]));
 }
 
 }  // namespace
@@ -209,12 +241,19 @@ void add_head_update(Launches& launches, HeadUpdate update) {
     update.first_value = update.lean = update.value;
     update.lean_bias = update.rate_bias;
   }
-  const int64_t blocks = int64_t{update.heads} * update.sequences;
+  const int64_t heads = int64_t{update.heads} * update.sequences;
   if (update.tokens == 1) {
-    launches.add("head_update", update_heads_once, {blocks, kKeepers}, update);
-  } else {
-    launches.add("head_update", update_heads, {blocks, kKeepers + kHelpers * kTeamWidth}, update);
+    launches.add("head_update", update_heads_once, {heads, kKeepers}, update);
+    return;
   }
+  int parts = update.tokens >= kLeastTokensToShare ? kMostHeadParts : 1;
+  while (parts > 1 && heads * parts > launches.capabilities().multiprocessors) parts /= 2;
+  constexpr int kHelperThreads = kHelpers * kTeamWidth;
+  launches.add("head_update", update_heads, {heads * parts, kKeepers / parts + kHelperThreads},
+               HeadArguments{update, parts});
+  if (parts == 1) return;
+  launches.add("head_finish", finish_heads,
+               {heads * divide_up(update.tokens, kHelpers), kHelperThreads}, update);
 }
 
 }  // namespace outboard::gpu

@@ -120,8 +120,12 @@ class Helper {
     return rest;
   }
 
-  OUTBOARD_DEVICE void finish(int index, const Handover& from, const Rest& rest) const {
-    auto y = load<Two>(from.y + 2 * team_lane());
+  static OUTBOARD_DEVICE Two y_in(const Handover& from) {
+    return load<Two>(from.y + 2 * team_lane());
+  }
+  OUTBOARD_DEVICE float* output(int index) const { return update_.output + element(index); }
+
+  OUTBOARD_DEVICE void finish(int index, Two y, const Rest& rest) const {
     const float mean = sum_over_head(y.at[0], y.at[1]) / kHead;
 #pragma unroll
     for (float& value : y.at) value -= mean;
@@ -130,7 +134,7 @@ class Helper {
 #pragma unroll
     for (int i = 0; i < 2; ++i)
       y.at[i] = fmaf(y.at[i] * factor, gain_.at[i], rest.addend.at[i]) * rest.gate.at[i];
-    store(update_.output + element(index), y);
+    store(output(index), y);
   }
 
  private:
@@ -155,6 +159,10 @@ class Helper {
 // have the same columns, since shared memory serves those twice as fast.
 class KeptState {
  public:
+  /// `team` counts the keepers' teams of the whole head.
+  OUTBOARD_DEVICE explicit KeptState(int team)
+      : first_row_((team * kAlikeLanes + team_lane() % kAlikeLanes) * kKeptRows) {}
+
   OUTBOARD_DEVICE void read(const float* state) {
     for_each_run([&](int row, int run) { runs_[row][run] = load<Four>(state + place(row, run)); });
   }
@@ -167,7 +175,7 @@ class KeptState {
     Rows recalled = times(token.removal);
 #pragma unroll
     for (float& sum : recalled.at) sum = sum_over_row(sum, kTeamWidth);
-    const auto value = load<Rows>(token.value + first_row());
+    const auto value = load<Rows>(token.value + first_row_);
     for_each_run([&](int row, int run) {
       const auto decay = load<Four>(token.decay + column(run));
       const auto key = load<Four>(token.key + column(run));
@@ -187,8 +195,8 @@ class KeptState {
     return sum_over_row(y, kTeamWidth / 2);
   }
 
-  static OUTBOARD_DEVICE void hand_over(float y, Handover& token) {
-    if (team_lane() % (kTeamWidth / 2) < kAlikeLanes) token.y[first_row() + own_row()] = y;
+  OUTBOARD_DEVICE void hand_over(float y, Handover& token) const {
+    if (team_lane() % (kTeamWidth / 2) < kAlikeLanes) token.y[first_row_ + own_row()] = y;
   }
 
  private:
@@ -203,14 +211,11 @@ class KeptState {
   }
 
   static OUTBOARD_DEVICE int own_row() { return team_lane() / (kTeamWidth / 2); }
-  static OUTBOARD_DEVICE int first_row() {
-    return (team_index() * kAlikeLanes + team_lane() % kAlikeLanes) * kKeptRows;
-  }
   static OUTBOARD_DEVICE int column(int run) {
     return 4 * (run * kRowLanes + team_lane() / kAlikeLanes);
   }
-  static OUTBOARD_DEVICE int place(int row, int run) {
-    return (first_row() + row) * kHead + column(run);
+  OUTBOARD_DEVICE int place(int row, int run) const {
+    return (first_row_ + row) * kHead + column(run);
   }
   template <typename Visitor>
   static OUTBOARD_DEVICE void for_each_run(const Visitor& visit) {
@@ -229,7 +234,8 @@ class KeptState {
     return sums;
   }
 
-  Four runs_[kKeptRows][kKeptFours];
+  int first_row_;
+  Four runs_[kKeptRows][kKeptFours]{};
 };
 
 }  // namespace outboard::gpu
