@@ -51,7 +51,7 @@ typedef struct outboard_frame_shape {
 /* Memory of the caller's. It must stay allocated until the frame has been freed. */
 typedef struct outboard_frame_memory {
   size_t size;
-  void* address; /* On the frame's device. If it is null, the descriptor counts. */
+  void* address; /* On the frame's device. If it is null, the descriptor counts: never 0. */
   /* From vkGetMemoryFdKHR, of type OPAQUE_FD; for the CPU, shared memory. It stays the caller's,
    * who may close it as soon as outboard_frame_create has returned, whether that succeeded or not.
    */
@@ -101,11 +101,13 @@ OUTBOARD_API outboard_status outboard_frame_get_shape(outboard_frame frame,
 /* Copies from the host, after earlier launches. `bytes` is at least the shape's input_bytes. */
 OUTBOARD_API outboard_status outboard_frame_write(outboard_frame frame, const void* input,
                                                   size_t bytes);
-/* Waits as outboard_frame_wait does, and copies to the host. `bytes` is at least output_bytes. */
+/* Waits as outboard_frame_wait does, and copies to the host. `bytes` is at least output_bytes, and
+ * those between rows stay as they are. It fails if the last launch did. */
 OUTBOARD_API outboard_status outboard_frame_read(outboard_frame frame, void* output, size_t bytes);
 
 /* Queues a frame, and on a GPU returns at once. Unless there are both semaphores, it is refused
- * while the last one is unfinished. The values are for timeline semaphores; otherwise pass 0. */
+ * while the last one is unfinished. The values are for timeline semaphores; otherwise pass 0.
+ * If it is the first to find that the last launch failed, it says so, and queues nothing. */
 OUTBOARD_API outboard_status outboard_frame_launch(outboard_frame frame, uint64_t input_ready_value,
                                                    uint64_t output_ready_value);
 

@@ -22,6 +22,7 @@ std::optional<ForeignMemory> frame_memory_of(const outboard_frame_memory* given,
     std::byte* first = static_cast<std::byte*>(memory.address) + memory.offset;
     return ForeignMemory{Memory(first, [](std::byte* /*the caller's*/) {}), bytes};
   }
+  require(memory.descriptor > 0, "`{}` needs an address, or a descriptor above 0", name);
   return ForeignMemory{.bytes = bytes,
                        .descriptor = memory.descriptor,
                        .allocation_bytes = memory.bytes,
@@ -34,6 +35,7 @@ std::optional<ForeignSemaphore> frame_semaphore_of(const outboard_frame_semaphor
   if (given == nullptr) return {};
   const outboard_frame_semaphore semaphore = read_struct(given, name);
   require_known_flags(semaphore.flags, OUTBOARD_SEMAPHORE_TIMELINE, name);
+  require(semaphore.descriptor > 0, "`{}` needs a descriptor above 0", name);
   return ForeignSemaphore{semaphore.descriptor,
                           (semaphore.flags & OUTBOARD_SEMAPHORE_TIMELINE) != 0};
 }

@@ -1,5 +1,6 @@
 #include "models/frames/frame.h"
 
+#include <algorithm>
 #include <thread>
 #include <utility>
 
@@ -40,6 +41,13 @@ void require_apart(const FrameImports& imports, const FrameShape& shape) {
   require(
       input < output ? output - input >= shape.input.bytes : input - output >= shape.output.bytes,
       "the imported input and output overlap");
+}
+
+void copy_rows(std::span<std::byte> to, std::span<const std::byte> from,
+               const FrameShape::Plane& plane) {
+  const uint64_t pitch = (plane.bytes + plane.gap_bytes) / plane.height;
+  for (uint64_t start = 0; start < plane.bytes; start += pitch)
+    std::ranges::copy(from.subspan(start, pitch - plane.gap_bytes), to.subspan(start).begin());
 }
 
 }  // namespace
@@ -93,16 +101,20 @@ void Frame::read_output(std::span<std::byte> bytes) {
   require_enough("output", bytes.size(), shape_.output);
   require(end_ != 0, "there is no output before the first launch");
   wait();
-  workspace_->read(output_, bytes.first(output_.bytes));
+  if (failure_) std::rethrow_exception(failure_);
+  const bool has_gaps = shape_.output.gap_bytes > 0;
+  if (has_gaps) with_gaps_.resize(output_.bytes);
+  workspace_->read(output_, has_gaps ? std::span(with_gaps_) : bytes.first(output_.bytes));
   const FenceId fence = workspace_->fence();
   workspace_->wait(fence);
+  if (has_gaps) copy_rows(bytes, with_gaps_, shape_.output);
   // Reading again and again would make the launch's fences forget their times.
   if (fence - start_ > kTimedFences / 2) last_milliseconds();
 }
 
 // The end is marked before the signal, so whoever has seen that finds the launch finished.
 void Frame::launch(SemaphoreValues values) {
-  require(!pending_ || (input_ready_ && output_ready_) || workspace_->poll(end_),
+  require(done() || (input_ready_ && output_ready_),
           "the last frame is unfinished, and another would overwrite its output: wait for it");
   if (input_ready_) workspace_->border().follow(*input_ready_, values.input_ready);
   const FenceId start = workspace_->fence();
@@ -110,6 +122,7 @@ void Frame::launch(SemaphoreValues values) {
   end_ = workspace_->fence();
   start_ = start;
   milliseconds_.reset();
+  failure_ = nullptr;
   pending_ = true;
   phase_ = (phase_ + 1) % shape_.phases;
   if (output_ready_) workspace_->border().lead(*output_ready_, values.output_ready);
@@ -123,8 +136,13 @@ bool Frame::done() {
 
 void Frame::wait() {
   if (!std::exchange(pending_, false)) return;
-  workspace_->wait(end_);
-  pipeline_->check();
+  try {
+    workspace_->wait(end_);
+    pipeline_->check();
+  } catch (...) {
+    failure_ = std::current_exception();
+    throw;
+  }
 }
 
 bool Frame::wait_for(std::chrono::nanoseconds timeout) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <chrono>
+#include <exception>
 #include <optional>
+#include <vector>
 
 #include "models/frames/pipeline.h"
 
@@ -46,7 +48,8 @@ class Frame {
   const FrameShape& shape() const { return shape_; }
   const DeviceInfo& device() const { return workspace_->device(); }
 
-  /// These take at least the shape's bytes. A write comes after earlier launches; a read waits.
+  /// These take at least the shape's bytes. A write comes after earlier launches; a read waits,
+  /// leaves the gaps between rows alone, and throws if the last launch failed.
   void write_input(std::span<const std::byte> bytes);
   void read_output(std::span<std::byte> bytes);
 
@@ -54,7 +57,7 @@ class Frame {
   /// unfinished, whose output it would overwrite, unless both semaphores keep the frames apart.
   void launch(SemaphoreValues values = {});
 
-  // Whichever of these first finds the last launch finished throws if that failed.
+  // Whichever of these, or `launch`, first finds the last launch finished throws if that failed.
   bool done();
   void wait();
   /// Returns `done`.
@@ -79,11 +82,13 @@ class Frame {
   FrameShape shape_;
   Region input_;
   Region output_;
+  std::vector<std::byte> with_gaps_;  // The output on its way to the caller's rows.
   uint32_t phase_ = 0;
   // The rest is of the last launch.
   FenceId start_ = 0;
   FenceId end_ = 0;
   std::optional<double> milliseconds_;
+  std::exception_ptr failure_;
   bool pending_ = false;  // It has not been found finished.
 };
 

@@ -11,6 +11,7 @@ struct FrameShape {
     uint32_t width = 0;
     uint32_t height = 0;
     uint64_t bytes = 0;
+    uint64_t gap_bytes = 0;  ///< Between each row and the next. They are no part of the picture.
   };
 
   Plane input;

@@ -16,8 +16,10 @@ void UpscalerPipeline::load(Workspace& workspace) {
 
 FrameShape UpscalerPipeline::shape() const {
   const auto plane_of = [](Size size, const PixelLayout& layout) {
+    const uint64_t bytes = layout.span_bytes(size);
+    const int64_t gap = layout.row_pitch(size) - size.width * layout.format.bytes();
     return FrameShape::Plane{static_cast<uint32_t>(size.width), static_cast<uint32_t>(size.height),
-                             layout.span_bytes(size)};
+                             bytes, static_cast<uint64_t>(gap)};
   };
   return {plane_of(settings_.size, settings_.input),
           plane_of(settings_.size * model_->scale(), settings_.output)};

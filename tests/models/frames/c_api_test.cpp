@@ -50,7 +50,7 @@ class FrameApi : public Loopback {
   outboard_frame frame{};
 
   const Pixels input = {1, 2, 3, 40, 50, 60};
-  const Pixels expected = {3, 2, 1, 255, 3, 2, 1, 255, 60, 50, 40, 255, 60, 50, 40, 255, 0, 0, 0, 0,
+  const Pixels expected = {3, 2, 1, 255, 3, 2, 1, 255, 60, 50, 40, 255, 60, 50, 40, 255, 7, 7, 7, 7,
                            3, 2, 1, 255, 3, 2, 1, 255, 60, 50, 40, 255, 60, 50, 40, 255};
 };
 
@@ -63,7 +63,7 @@ TEST_F(FrameApi, UpscalesHereAndOnAServer) {
     EXPECT_EQ(std::tie(shape.input_bytes, shape.output_width, shape.output_height,
                        shape.output_bytes, shape.phases),
               std::tuple(6, 4, 2, 36, 1));
-    Pixels output(shape.output_bytes);
+    Pixels output(shape.output_bytes, 7);
     int32_t done = 0;
     double milliseconds = 0;
     ASSERT_OK(outboard_frame_write(frame, input.data(), input.size()));
@@ -80,6 +80,7 @@ TEST_F(FrameApi, UpscalesHereAndOnAServer) {
 
 TEST_F(FrameApi, UpscalesInTheCallersMemoryIfThatIsLargeEnough) {
   alignas(16) std::array<uint8_t, 52> memory{};
+  memory.fill(7);
   std::ranges::copy(input, memory.begin());
   const outboard_frame_memory from{.size = sizeof from, .address = memory.data(), .bytes = 6};
   outboard_frame_memory to{.size = sizeof to, .address = memory.data(), .bytes = 51, .offset = 16};
@@ -89,7 +90,9 @@ TEST_F(FrameApi, UpscalesInTheCallersMemoryIfThatIsLargeEnough) {
   EXPECT_EQ(frame.id, 0);
   to.bytes = 15;
   EXPECT_TRUE(fails_with(create(), "the offset of `output` is 16"));
-  to.bytes = memory.size();
+  to = {.size = sizeof to, .bytes = memory.size(), .offset = 16};
+  EXPECT_TRUE(fails_with(create(), "`output` needs an address, or a descriptor"));
+  to.address = memory.data();
   ASSERT_OK(create());
   ASSERT_OK(outboard_frame_launch(frame, 0, 0));
   ASSERT_OK(outboard_frame_wait(frame));
@@ -119,7 +122,7 @@ TEST_F(FrameApi, DescribesBothKindsWithoutAGpu) {
 TEST_F(FrameApi, PackagesAndImportsNeverGoToAServer) {
   const std::string remote = server->address();
   options.device = remote.c_str();
-  const outboard_frame_semaphore semaphore{.size = sizeof semaphore};
+  const outboard_frame_semaphore semaphore{.size = sizeof semaphore, .descriptor = 9};
   options.input_ready = &semaphore;
   EXPECT_TRUE(fails_with(create(), "can be imported only on a device of", OUTBOARD_UNSUPPORTED));
   options.input_ready = nullptr;

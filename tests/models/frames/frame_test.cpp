@@ -106,14 +106,18 @@ TEST_F(Frames, TheTimeOutlastsManyReads) {
   EXPECT_GT(frame->last_milliseconds(), 0);
 }
 
-TEST_F(Frames, AFailureIsReportedOnceAndTheNextFrameRuns) {
+TEST_F(Frames, NoFailureGoesUnreportedAndTheNextFrameRuns) {
   const auto frame = make(local());
   sound = false;
   frame->launch();
   EXPECT_TRUE(refuses([&] { frame->done(); }, "overflowed"));
   EXPECT_TRUE(frame->done());
+  Bytes output(17);
+  EXPECT_TRUE(refuses([&] { frame->read_output(output); }, "overflowed"));
+  frame->launch();
+  EXPECT_TRUE(refuses([&] { frame->launch(); }, "overflowed"));
   sound = true;
-  EXPECT_EQ(run(*frame, 1), echo(1, 1));
+  EXPECT_EQ(run(*frame, 1), echo(1, 2));
 }
 
 TEST_F(Frames, WorkInPlaceOnImportedMemoryAndKeepTheDevice) {
