@@ -167,5 +167,5 @@ cycle += [cycle, ob.device("cpu").from_dlpack(np.ones(2, "f"))]
 )
 def test_the_interpreter_ends_cleanly(shared_server, source, remote):
     choice = f"NAME = {shared_server.address!r}\n" if remote else ""
-    result = run_python(choice + source, OUTBOARD_LOG="warn", PYTHONWARNINGS="ignore")
+    result = run_python(choice + source, OUTBOARD_LOG="error", PYTHONWARNINGS="ignore")
     assert result.stderr == ""

@@ -280,7 +280,7 @@ def test_release_holds_a_result_back_without_the_gil_and_acquire_lets_it_through
 
 def test_a_mask_of_keys_is_not_expanded(local):
     heads = local.array(np.ones((2048, 8)), "float16")
-    local.synchronize()
+    ob.attention(heads, heads, heads).mean().item()  # The kernels need some memory anyway.
     before = local.memory().device_used_bytes
     assert ob.attention(heads, heads, heads, np.arange(2048) < 9).mean().item() == 1
     assert local.memory().device_used_bytes - before < 2048 * 2048 * 2
