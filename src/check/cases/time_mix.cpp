@@ -109,7 +109,9 @@ class MixingLayer {
 
   void rectify(Type type, bool squared) {
     scene_.allow(tolerance::of_product(type));
-    ValueId x = step(Op::matmul, {scene_.matrix(type, use_.width, 4 * use_.width), per_token()});
+    const ValueId input = per_token();
+    ValueId x = step(Op::matmul, {scene_.matrix(type, use_.width, 4 * use_.width), input});
+    scene_.store(Op::matmul, {scene_.matrix(type, use_.width, use_.width), input});  // Has none.
     if (squared) x = unary(Function::relu, x);
     scene_.store(Op::unary, {x}, with(squared ? Function::square : Function::relu));
   }

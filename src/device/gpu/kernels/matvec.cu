@@ -196,11 +196,14 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
       fixed.experts[thread] = job_slots.expert;
       fixed.factors[thread] = job_slots.factor;
     }
+  } else if (matvec.input == nullptr) {
+    // Apart from the next case, which has no register to spare for an address that varies.
+    quantise_input<kThreads, 1, false>(matvec, matvec.own_inputs[share.segment], octets, scales);
   } else {
     const float squares =
         matvec.norm_weight != nullptr
-            ? quantise_input<kThreads, 2, true>(matvec, segment.input, octets, scales)
-            : quantise_input<kThreads, 4, false>(matvec, segment.input, octets, scales);
+            ? quantise_input<kThreads, 2, true>(matvec, matvec.input, octets, scales)
+            : quantise_input<kThreads, 4, false>(matvec, matvec.input, octets, scales);
     if (matvec.normalised) {
       const float of_team = reduce_lanes<kTeamWidth>(squares, Sum{});
       if (team_lane() == 0) fixed.squares[team_index()] = of_team;
@@ -235,8 +238,8 @@ __global__ void OUTBOARD_BOUNDS(kThreads, 2)
     value *= rsqrtf(__fdividef(total, static_cast<float>(matvec.columns)) + matvec.epsilon);
   }
   value += plan.addend;
-  if (segment.rectified) value = evaluate(Function::relu, value);
-  if (segment.squared) value *= value;
+  if (matvec.rectified) value = evaluate(Function::relu, value);
+  if (matvec.squared) value *= value;
   const float partner = shuffle_xor(value, matvec.gated ? kTileRows : 1);
   if (matvec.gated) {
     value = apply_gate(matvec.gate, value, partner);

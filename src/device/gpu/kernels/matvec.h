@@ -17,10 +17,7 @@ struct Matvec {
     const std::byte* weights = nullptr;
     Type type{};
     int rows = 0;
-    const float* input = nullptr;  ///< Aligned to 16 bytes, as is the norm's weight.
     std::array<const float*, 2> addends{};
-    bool rectified = false;
-    bool squared = false;
     Rotation rotation;  ///< Of adjacent pairs.
     Destination destination;
     const float* expert_biases = nullptr;  ///< A dense row for each expert.
@@ -38,10 +35,15 @@ struct Matvec {
   /// The quantised activations must fit in 64 KiB of shared memory, beside a ring of weights.
   static constexpr int kMaxColumns = 29 * 1024;
 
+  const float* input = nullptr;  ///< Aligned to 16 bytes, as is the weight.
+  /// If that is null, one for each segment. There is then no norm.
+  std::array<const float*, kMaxSegments> own_inputs{};
   int columns = 0;
   bool normalised = false;
   float epsilon = 0;
   const float* norm_weight = nullptr;
+  bool rectified = false;
+  bool squared = false;
   Experts experts;
   /// Its inputs are ready when it starts, and it shares nothing with the kernels that still run.
   bool runs_alongside = false;

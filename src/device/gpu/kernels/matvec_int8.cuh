@@ -45,8 +45,8 @@ OUTBOARD_DEVICE void quantise_octet(const float (&values)[8], int octet, int oct
 
 // Returns this thread's share of the input's sum of squares. kBatch loads are in flight at once.
 template <int kThreads, int kBatch, bool kWeighted>
-OUTBOARD_DEVICE float quantise_input(const Matvec& matvec, const float* input, uint2* activations,
-                                     GroupScales* scales) {
+OUTBOARD_DEVICE float quantise_input(const Matvec& matvec, const float* const& input,
+                                     uint2* activations, GroupScales* scales) {
   const int octets = round_up(matvec.columns, kTileColumns) / 8;
   const auto fetch = [&](const float* row, int octet, int part) {
     return octet * 8 < matvec.columns ? load<float4>(row + octet * 8 + part * 4) : float4{};

@@ -207,10 +207,11 @@ __global__ void __launch_bounds__(kThreads)
     const int64_t row = item / args.to.count;
     const auto run = static_cast<int>(item - row * args.to.count);
     const std::byte* x = args.from.row_in(context, row);
-    const int end = min((run + 1) * kPiece, args.to.columns);
+    const auto span = static_cast<int>(args.to.span);
+    const int end = min((run + 1) * span, args.to.columns);
     uint64_t key = UINT64_MAX;
 #pragma unroll 8
-    for (int i = run * kPiece + group_lane(lanes); i < end; i += lanes)
+    for (int i = run * span + group_lane(lanes); i < end; i += lanes)
       key = std::min(key, sort_key(args.order, read(args.from, x, i), i));
     // Lanes exchange 32 bits at a time.
     const auto least = [](uint32_t left, uint32_t right) { return min(left, right); };
@@ -284,8 +285,10 @@ void add_triangular_solve(Launches& launches, const Tensor& a, const Tensor& b, 
 }
 
 void add_argsort(Launches& launches, const Tensor& input, const Tensor& output, Order order) {
-  const auto span = static_cast<int>(
-      std::bit_ceil<uint64_t>(std::clamp<int64_t>(input.columns(), 2 * kTeamWidth, kPiece)));
+  // To find the first of a few long rows, short runs keep more of the device busy.
+  const bool few = output.columns() == 1 && input.columns() > kPiece && input.elements() <= 1 << 21;
+  const auto span = static_cast<int>(std::bit_ceil<uint64_t>(
+      std::clamp<int64_t>(input.columns(), 2 * kTeamWidth, few ? kPiece / 16 : kPiece)));
   Runs runs = make_runs(launches, input, output, span);
   if (output.columns() == 1) {
     const int lanes = reductions::lanes_for(input);

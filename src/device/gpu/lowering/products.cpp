@@ -79,9 +79,17 @@ bool is_addend(const Candidate& candidate) {
          (addend.rows() == 1 || addend.shape == result.shape);
 }
 
+// A launch has one activation for all its segments, so a product with one runs alone.
+bool follows_an_activation(const Candidate& candidate) {
+  return std::ranges::any_of(candidate.step.branches[0], [&](const StepNode& member) {
+    return candidate.node_of(member).op == Op::unary;
+  });
+}
+
 template <Function kFunction>
 bool is_activation(const Candidate& candidate) {
-  return candidate.node.op == Op::unary && !has_experts(candidate) &&
+  return candidate.node.op == Op::unary && candidate.step.branches.size() == 1 &&
+         candidate.step.head.empty() && !has_experts(candidate) &&
          candidate.node.parameters.as<FunctionParameters>().function == kFunction &&
          is_dense_f32(candidate.output().layout);
 }
@@ -122,18 +130,13 @@ const Tensor& input_of(const BoundStep& step) {
   return step.head.empty() ? step.branches[0][0].inputs[1] : step.head[0].inputs[0];
 }
 
-Matvec::Segment matvec_segment(const BoundStep& step, const std::vector<Call>& branch) {
+Matvec::Segment matvec_segment(const std::vector<Call>& branch) {
   const Tensor& weights = branch[0].inputs[0];
-  Matvec::Segment segment{weights.data, weights.type, static_cast<int>(weights.shape[1]),
-                          floats(step.head.empty() ? branch[0].inputs[1] : input_of(step))};
+  Matvec::Segment segment{weights.data, weights.type, static_cast<int>(weights.shape[1])};
   size_t addends = 0;
   for (const Call& call : branch) {
     if (call.op == Op::add) segment.addends.at(addends++) = floats(call.other_input());
     if (call.op == Op::add_rows) segment.expert_biases = floats(call.inputs[1]);
-    if (call.op == Op::unary) {
-      const bool relu = call.parameters.as<FunctionParameters>().function == Function::relu;
-      (relu ? segment.rectified : segment.squared) = true;
-    }
     if (call.op == Op::rope) segment.rotation = rotation_of(call);
   }
   segment.destination = destination_of(branch.back());
@@ -203,6 +206,7 @@ Pattern matvec_pattern() {
   };
   const Accepts product = [](const Candidate& candidate) {
     return is_segment(candidate) && suits_matvec(candidate.graph, candidate.node) &&
+           !follows_an_activation(candidate) &&
            (candidate.step.head.empty() || !has_experts(candidate));
   };
   const Accepts cache_write = [](const Candidate& candidate) {
@@ -238,7 +242,8 @@ Pattern matmul_pattern() {
 }
 
 Matvec matvec_of(const BoundStep& step) {
-  Matvec matvec{static_cast<int>(input_of(step).columns())};
+  Matvec matvec{.input = floats(input_of(step)),
+                .columns = static_cast<int>(input_of(step).columns())};
   matvec.experts = {choice_of(step.branches[0][0]), input_of(step)};
   if (!step.head.empty()) {
     matvec.normalised = true;
@@ -246,7 +251,12 @@ Matvec matvec_of(const BoundStep& step) {
     if (step.head.size() > 1) matvec.norm_weight = floats(step.head[1].other_input());
   }
   for (const auto& branch : step.branches)
-    matvec.segments.at(matvec.segment_count++) = matvec_segment(step, branch);
+    matvec.segments.at(matvec.segment_count++) = matvec_segment(branch);
+  for (const Call& call : step.branches[0]) {
+    if (call.op != Op::unary) continue;
+    const bool relu = call.parameters.as<FunctionParameters>().function == Function::relu;
+    (relu ? matvec.rectified : matvec.squared) = true;
+  }
   if (step.join) {
     if (step.join->chained_input == 1) std::swap(matvec.segments[0], matvec.segments[1]);
     matvec.gated = true;

@@ -126,6 +126,9 @@ void lower_projections(const BoundStep& step, Launches& launches) {
   if (ups.count > 0) add_small_products(launches, ups);
   if (matvecs.branches.empty()) return;
   Matvec matvec = matvec_of(matvecs);
+  matvec.input = nullptr;
+  for (size_t i = 0; i < matvecs.branches.size(); ++i)
+    matvec.own_inputs.at(i) = floats(matvecs.branches[i][0].inputs[1]);
   matvec.runs_alongside = downs.holds_back_next;
   add_matvec(launches, matvec);
 }
