@@ -124,6 +124,14 @@ void File::lock(Lock kind) const {
   check(uninterrupted([&] { return flock(descriptor_, flock_operation(kind)); }) == 0, "lock");
 }
 
+timespec change_time(const struct stat& status) {
+#ifdef __APPLE__
+  return status.st_ctimespec;
+#else
+  return status.st_ctim;
+#endif
+}
+
 DraftFile::DraftFile(std::filesystem::path target, const FileOptions& options)
     : target_(std::move(target)), file_(target_.string(), options) {
   std::random_device random;

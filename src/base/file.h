@@ -66,6 +66,9 @@ class File {
   int descriptor_ = -1;
 };
 
+/// When the file, or anything that is recorded of it, last changed.
+timespec change_time(const struct stat& status);
+
 /// A file that takes its name only when it is whole. Until then it is a hidden one that ends in
 /// ".part", in the same folder. `sync` it first if it must also be whole after a power cut.
 class DraftFile {

@@ -15,6 +15,10 @@
 #include "base/error.h"
 #include "base/log.h"
 
+#ifndef __linux__
+extern "C" char** environ;
+#endif
+
 namespace outboard::cli {
 namespace {
 

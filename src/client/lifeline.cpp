@@ -70,7 +70,12 @@ wire::SessionId new_session_id() {
 std::string program_at_host() {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
-  return fmt::format("{}@{}", program_invocation_short_name, host.data());
+#ifdef __linux__
+  const char* program = program_invocation_short_name;
+#else
+  const char* program = getprogname();
+#endif
+  return fmt::format("{}@{}", program, host.data());
 }
 
 }  // namespace

@@ -25,18 +25,31 @@ constexpr int kIdleSecondsBeforeProbing = 30;
 constexpr int kSecondsBetweenProbes = 10;
 constexpr int kProbes = 3;
 constexpr std::chrono::milliseconds kHeadStart{250};  // Of each of a name's addresses.
-constexpr int kUnansweredMilliseconds = 60'000;
+#ifdef TCP_KEEPIDLE
+constexpr int kKeepIdle = TCP_KEEPIDLE;
+#else
+constexpr int kKeepIdle = TCP_KEEPALIVE;
+#endif
 
 void set_tcp_option(tcp::socket& socket, int option, int value) {
   setsockopt(socket.native_handle(), IPPROTO_TCP, option, &value, sizeof value);
 }
 
+int poll_for(pollfd& entry, Clock::duration timeout) {
+#ifdef __linux__
+  const int64_t nanoseconds = std::chrono::nanoseconds(timeout).count();
+  const timespec limit{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
+  return ppoll(&entry, 1, &limit, nullptr);
+#else
+  const int64_t milliseconds = std::chrono::ceil<std::chrono::milliseconds>(timeout).count();
+  return poll(&entry, 1, static_cast<int>(std::min<int64_t>(milliseconds, INT32_MAX)));
+#endif
+}
+
 Readiness wait_on(int descriptor, Readiness wanted, Clock::duration timeout) {
   const int events = (wanted.readable ? POLLIN : 0) | (wanted.writable ? POLLOUT : 0);
   pollfd entry{descriptor, static_cast<int16_t>(events), 0};
-  const int64_t nanoseconds = std::max<int64_t>(std::chrono::nanoseconds(timeout).count(), 0);
-  const timespec limit{nanoseconds / 1'000'000'000, nanoseconds % 1'000'000'000};
-  if (ppoll(&entry, 1, &limit, nullptr) <= 0) return {};
+  if (poll_for(entry, std::max(timeout, Clock::duration::zero())) <= 0) return {};
   if ((entry.revents & (POLLERR | POLLHUP | POLLNVAL)) != 0) return wanted;
   return {(entry.revents & POLLIN) != 0, (entry.revents & POLLOUT) != 0};
 }
@@ -80,7 +93,7 @@ class TcpStream final : public TcpConnection {
     socket_.non_blocking(true);
     socket_.set_option(tcp::no_delay(true));
     socket_.set_option(tcp::socket::keep_alive(true));
-    set_tcp_option(socket_, TCP_KEEPIDLE, kIdleSecondsBeforeProbing);
+    set_tcp_option(socket_, kKeepIdle, kIdleSecondsBeforeProbing);
     set_tcp_option(socket_, TCP_KEEPINTVL, kSecondsBetweenProbes);
     set_tcp_option(socket_, TCP_KEEPCNT, kProbes);
     enlarge_buffer<tcp::socket::send_buffer_size>(socket_);
@@ -112,12 +125,16 @@ class TcpStream final : public TcpConnection {
   void interrupt() noexcept override { ::shutdown(socket_.native_handle(), SHUT_RDWR); }
 
   double round_trip_seconds() override {
+#ifdef __linux__
     // The kernel's tcp_info is longer than libc's, and has tcpi_min_rtt in this word.
     constexpr size_t kShortest = 37;
     std::array<uint32_t, kShortest + 1> info{};
     socklen_t bytes = sizeof info;
     getsockopt(socket_.native_handle(), IPPROTO_TCP, TCP_INFO, info.data(), &bytes);
     return info[kShortest] / 1e6;
+#else
+    return 0;
+#endif
   }
 
   bool stays_on_this_machine() override {
@@ -203,8 +220,11 @@ TcpListener::Accepted TcpListener::accept(Clock::duration timeout) try {
     return {};
   }
   if (error) throw asio::system_error(error);
+#ifdef TCP_USER_TIMEOUT
   // Not for a client, whose sending may be stuck for as long as the server's device is released.
+  constexpr int kUnansweredMilliseconds = 60'000;
   set_tcp_option(socket, TCP_USER_TIMEOUT, kUnansweredMilliseconds);
+#endif
   return {std::make_unique<TcpStream>(acceptor_->context, std::move(socket)), address_of(peer)};
 } catch (const asio::system_error& error) {
   fail(ErrorCode::link_failure, "cannot accept a connection: {}", error.code().message());

@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "base/error.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/size.h"
 #include "base/user_folders.h"
@@ -89,8 +90,8 @@ std::string line_for(const Token& token) {
 std::string stamp_of(const std::filesystem::path& file) {
   struct stat about{};
   if (stat(file.c_str(), &about) != 0) return "missing";
-  return fmt::format("{} {} {}.{}", about.st_ino, about.st_size, about.st_ctim.tv_sec,
-                     about.st_ctim.tv_nsec);
+  const timespec changed = change_time(about);
+  return fmt::format("{} {} {}.{}", about.st_ino, about.st_size, changed.tv_sec, changed.tv_nsec);
 }
 
 }  // namespace

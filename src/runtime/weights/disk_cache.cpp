@@ -51,11 +51,7 @@ std::optional<File> open_cached(const fs::path& path) {
 
 // Differs after any change made through the file system, whatever is done to the file's dates.
 std::string stamp_of(const struct stat& status) {
-#ifdef __APPLE__
-  const timespec changed = status.st_ctimespec;
-#else
-  const timespec changed = status.st_ctim;
-#endif
+  const timespec changed = change_time(status);
   return fmt::format("{} {} {}.{:09}\n", status.st_size, status.st_ino, changed.tv_sec,
                      changed.tv_nsec);
 }
