@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(Outboard VERSION 0.1.0 LANGUAGES CXX)
+project(Outboard VERSION 0.1.0 DESCRIPTION "Lends a GPU to any machine" LANGUAGES CXX)
 
 option(OUTBOARD_TESTS "Build the tests and benchmarks" OFF)
 option(OUTBOARD_WERROR "Treat compiler warnings as errors" OFF)
@@ -30,6 +30,8 @@ add_subdirectory(examples)
 if(OUTBOARD_PYTHON AND NOT OUTBOARD_SANITIZE)
   add_subdirectory(python)
 endif()
+
+add_subdirectory(packaging)
 
 if(OUTBOARD_FUZZ)
   add_subdirectory(tests/fuzz)

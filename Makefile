@@ -1,6 +1,8 @@
 # A thin layer over CMakePresets.json and scripts/. Every target installs what it is missing.
 #
 #   make             build/bin/outboard, build/lib/libggml-outboard.so, and the GPU modules it can
+#   make client      the same with no GPU module, for a machine that only borrows
+#   make deb         build/outboard_*.deb
 #   make demo        llama.cpp answers a question through a server
 #   make test        the C++ and end-to-end tests; those that need a GPU skip without one
 #   make lint        clang-format, clang-tidy, ruff and mypy
@@ -8,6 +10,7 @@
 #   make fuzz        each libFuzzer target for FUZZ_SECONDS (600); findings land in build-fuzz
 #   make test-gpu    on a GPU machine: the tests with no skips, compute-sanitizer, real models
 #   make test-amd    compiles for every AMD family and checks the machine code; needs no card
+#   make test-cross  the client for aarch64 and ppc64le, with its tests under QEMU
 #
 # CMAKE_FLAGS reaches CMake, as in: make CMAKE_FLAGS=-DOUTBOARD_CUDA=OFF
 
@@ -19,13 +22,22 @@ FUZZ_SECONDS ?= 600
 export OUTBOARD_BUILD := $(CURDIR)/build
 export PATH := $(PATH):/usr/local/cuda/bin
 
-.PHONY: all demo test lint test-full fuzz test-gpu test-amd test-build clean
+.PHONY: all client deb demo test lint test-full fuzz test-gpu test-amd test-cross test-build clean
 .NOTPARALLEL:
 
 all:
 	@scripts/install_packages.sh build
 	cmake --preset default $(CMAKE_FLAGS)
 	cmake --build --preset default
+
+client:
+	@scripts/install_packages.sh build
+	cmake --preset client $(CMAKE_FLAGS)
+	cmake --build --preset client
+
+deb: all
+	@scripts/install_packages.sh deb
+	cpack --config build/CPackConfig.cmake -B build
 
 demo: all
 	@scripts/install_packages.sh python
@@ -50,6 +62,7 @@ lint: test-build
 	@scripts/lint.sh
 
 test-full: test
+	@scripts/install_packages.sh deb
 	$(CTEST) --preset slow
 	$(PYTHON) -m pytest -m slow
 	cmake --preset asan
@@ -84,5 +97,9 @@ test-gpu: test
 test-amd:
 	@scripts/check_amd.sh
 
+test-cross:
+	@scripts/check_cross.sh aarch64
+	@scripts/check_cross.sh ppc64le
+
 clean:
-	rm -rf build build-amd build-asan build-fuzz build-tsan
+	rm -rf build build-*

@@ -31,6 +31,9 @@ set(warnings -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
 if(OUTBOARD_WERROR)
   list(APPEND warnings -Werror)
 endif()
+if(CMAKE_UNITY_BUILD AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  list(APPEND warnings -Wno-subobject-linkage)  # It takes each joined file for a header.
+endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 
 if(OUTBOARD_SANITIZE)
@@ -38,6 +41,19 @@ if(OUTBOARD_SANITIZE)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${sanitize}>")
   add_link_options(-fsanitize=${OUTBOARD_SANITIZE})
 endif()
+
+# Makes a library show only what exports.map, beside the caller, lists. It also stays loaded, since
+# its threads and exit handlers outlive a dlclose. Apple's linker has neither option: there hidden
+# visibility does the first, and thread-local variables the second.
+function(outboard_exports target)
+  if(APPLE)
+    return()
+  endif()
+  set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+  target_link_options(${target} PRIVATE
+    LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:--as-needed)
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
+endfunction()
 
 # outboard_layer(NAME SOURCES a.cpp ... USES target ...) makes the static library outboard_NAME.
 function(outboard_layer name)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs the Debian or Ubuntu packages that are missing for a purpose.
 #
-#   install_packages.sh [build] [python] [test] [browser] [lint] [tidy] [fuzz] [hip]
+#   install_packages.sh [--list] PURPOSE...    # --list only prints the packages
 source "$(dirname "$0")/common.sh"
 
 declare -A packages=(
@@ -10,7 +10,10 @@ declare -A packages=(
            libcurl4-openssl-dev libzip-dev libpng-dev libjpeg-dev libwebp-dev liblcms2-dev"
   [python]="python3 python3-dev python3-venv ca-certificates"
   [test]="libgtest-dev libgmock-dev librapidcheck-dev libbenchmark-dev iproute2 flite rustc
-          libvulkan-dev"
+          libvulkan-dev pkgconf fish zsh"
+  [deb]="dpkg-dev file"
+  [aarch64]="g++-aarch64-linux-gnu qemu-user"
+  [ppc64le]="g++-powerpc64le-linux-gnu qemu-user"
   [browser]="chromium"
   [lint]="clang-format-19 git"
   [tidy]="clang-tidy-19"
@@ -18,12 +21,18 @@ declare -A packages=(
   [hip]="hipcc libamdhip64-dev rocm-device-libs clang-19 lld-19 clang-tools-19 llvm-19"
 )
 
+only_list=false
+[[ ${1:-} != --list ]] || { only_list=true; shift; }
 wanted=()
 for purpose; do
   [[ -v packages[$purpose] ]] || die "no packages are listed for '$purpose'"
   wanted+=(${packages[$purpose]})
 done
 
+if $only_list; then
+  printf '%s\n' "${wanted[@]}"
+  exit
+fi
 if ! have apt-get; then
   say "This is not Debian or Ubuntu. Going on as if the equivalents of these were installed:" \
     "${wanted[*]}"

@@ -10,9 +10,5 @@ target_link_libraries(outboard_library PRIVATE outboard_client outboard_rwkv out
 
 add_subdirectory(frames)
 
-# It shows only the C functions, and stays loaded because its threads outlive a dlclose.
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_options(outboard_library PRIVATE
-  LINKER:--version-script=${exports} LINKER:-z,nodelete LINKER:--as-needed)
-set_target_properties(outboard_library PROPERTIES
-  OUTPUT_NAME outboard SOVERSION 1 LINK_DEPENDS ${exports})
+outboard_exports(outboard_library)
+set_target_properties(outboard_library PROPERTIES OUTPUT_NAME outboard SOVERSION 1)

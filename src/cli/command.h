@@ -1,4 +1,5 @@
-// What a subcommand tells the parser in main.cpp. To add one: a file, a line here and a line there.
+// What a subcommand tells the parser in main.cpp. To add one: a file, and a line here and in
+// command.cpp.
 #pragma once
 
 #include <memory>
@@ -68,5 +69,9 @@ std::unique_ptr<Command> package_command();
 std::unique_ptr<Command> package_inspect_command();
 std::unique_ptr<Command> package_run_command();
 std::unique_ptr<Command> matmul_server_command();
+std::unique_ptr<Command> completion_command();
+
+/// In the order of `outboard --help`, where a command precedes its parts.
+std::vector<std::unique_ptr<Command>> all_commands();
 
 }  // namespace outboard::cli

@@ -3,7 +3,6 @@
 #include <CLI/Formatter.hpp>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <span>
 
@@ -50,18 +49,11 @@ CLI::App* add_command(CLI::App& app, const Usage& usage) {
 }
 
 int dispatch(std::span<char*> arguments) {
-  const std::array commands = {serve_command(),       pair_command(),
-                               run_command(),         status_command(),
-                               release_command(),     acquire_command(),
-                               token_command(),       devices_command(),
-                               bench_command(),       bench_swap_command(),
-                               generate_command(),    upscale_command(),
-                               package_command(),     package_inspect_command(),
-                               package_run_command(), matmul_server_command()};
+  const auto commands = all_commands();
   CLI::App app("Outboard lends a GPU to any machine.", "outboard");
   app.set_version_flag("--version", fmt::format("outboard {}", version()));
   app.require_subcommand(0, 1);
-  std::array<CLI::App*, commands.size()> parsers{};
+  std::vector<CLI::App*> parsers(commands.size());
   std::ranges::transform(commands, parsers.begin(),
                          [&](const auto& command) { return add_command(app, command->usage()); });
   app.footer(

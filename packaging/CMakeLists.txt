@@ -1,0 +1,49 @@
+# `cmake --install`, the .deb and the wheel. All three keep bin/ beside lib/, which is how the
+# program finds the plugin and the GPU modules wherever they are moved.
+include(CMakePackageConfigHelpers)
+
+install(TARGETS outboard RUNTIME DESTINATION bin)
+foreach(module ggml-outboard outboard-cuda outboard-hip)
+  if(TARGET ${module})
+    install(TARGETS ${module} LIBRARY DESTINATION lib)
+  endif()
+endforeach()
+
+if(SKBUILD)
+  # A wheel cannot hold links. Its prefix is the Python package's own folder.
+  install(TARGETS outboard_library LIBRARY DESTINATION lib NAMELINK_SKIP)
+  set(origin $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
+  set_target_properties(outboard_python PROPERTIES INSTALL_RPATH ${origin}/lib)
+  install(TARGETS outboard_python LIBRARY DESTINATION .)
+  install(FILES _outboard_launcher.py DESTINATION ${SKBUILD_PLATLIB_DIR})
+  return()
+endif()
+
+set_target_properties(outboard_library PROPERTIES EXPORT_NAME outboard)
+install(TARGETS outboard_library EXPORT Outboard LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/ DESTINATION include)
+install(EXPORT Outboard NAMESPACE Outboard:: FILE OutboardConfig.cmake DESTINATION lib/cmake/Outboard)
+# No release breaks a program that was written for an earlier one.
+write_basic_package_version_file(OutboardConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/OutboardConfigVersion.cmake DESTINATION lib/cmake/Outboard)
+configure_file(outboard.pc.in outboard.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/outboard.pc DESTINATION lib/pkgconfig)
+
+install(FILES completion/outboard.bash DESTINATION share/bash-completion/completions RENAME outboard)
+install(FILES completion/outboard.fish DESTINATION share/fish/vendor_completions.d)
+install(FILES completion/outboard.zsh DESTINATION share/zsh/vendor-completions RENAME _outboard)
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION share/doc/outboard RENAME copyright)
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  install(FILES outboard.service DESTINATION lib/systemd/system)
+endif()
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_NAME outboard)
+set(CPACK_PACKAGE_CONTACT "The Outboard project")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+include(CPack)
