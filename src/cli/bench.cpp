@@ -1,10 +1,10 @@
-#include <nlohmann/json.hpp>
 
 #include <charconv>
 
 #include "base/size.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/json.h"
 #include "cli/link_arguments.h"
 #include "client/forecast.h"
 #include "client/open_workspace.h"
@@ -53,7 +53,6 @@ const char* name_of(Bottleneck bottleneck) {
 }
 
 void print_json(const LinkReport& report) {
-  using Json = nlohmann::ordered_json;
   const Forecast& expected = report.expected;
   const Bottleneck bottleneck = bottleneck_of(expected.token);
   Json json;

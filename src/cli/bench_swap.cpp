@@ -1,8 +1,8 @@
 // `bench swap`: generation goes on, token for token, after its device was given up and taken again.
-#include <nlohmann/json.hpp>
 
 #include <chrono>
 
+#include "cli/json.h"
 #include "cli/model_arguments.h"
 #include "cli/numbers.h"
 #include "cli/table.h"
@@ -102,7 +102,6 @@ class SwapTrial {
 };
 
 void print_runs_as_json(const std::string& device, const std::vector<SwapRun>& runs) {
-  using Json = nlohmann::ordered_json;
   Json json{{"device", device}};
   for (const SwapRun& run : runs) {
     Json entry{{"name", run.name}, {"swaps", run.swaps}, {"same", run.tokens == runs[0].tokens}};

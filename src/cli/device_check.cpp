@@ -1,6 +1,5 @@
 #include "cli/device_check.h"
 
-#include <nlohmann/json.hpp>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -9,6 +8,7 @@
 #include "base/version.h"
 #include "check/cases/cases.h"
 #include "check/checker.h"
+#include "cli/json.h"
 #include "client/open_workspace.h"
 #include "device/local_devices.h"
 
@@ -98,8 +98,8 @@ void print_outcome(const CheckOutcome& outcome) {
   }
 }
 
-nlohmann::ordered_json outcome_as_json(const CheckOutcome& outcome) {
-  auto failures = nlohmann::ordered_json::array();
+Json outcome_as_json(const CheckOutcome& outcome) {
+  auto failures = Json::array();
   for (const FailedCase& failure : outcome.failures) {
     failures.push_back({{"case", failure.name}, {"problem", failure.problem}});
   }
@@ -116,9 +116,7 @@ nlohmann::ordered_json outcome_as_json(const CheckOutcome& outcome) {
 bool check_devices(std::string_view list, bool json) {
   const std::vector<std::string> names = devices_to_check(list);
   const check::Cases cases = check::all_cases();
-  nlohmann::ordered_json report = {{"version", version()},
-                                   {"system", system_name()},
-                                   {"checks", nlohmann::ordered_json::array()}};
+  Json report = {{"version", version()}, {"system", system_name()}, {"checks", Json::array()}};
   if (!json) fmt::print("Outboard {} on {}\n", version(), system_name());
   bool passed = true;
   for (const std::string& name : names) {

@@ -1,4 +1,3 @@
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <optional>
@@ -6,6 +5,7 @@
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/device_check.h"
+#include "cli/json.h"
 #include "cli/link_arguments.h"
 #include "client/control.h"
 #include "client/open_workspace.h"
@@ -55,7 +55,6 @@ const char* name_of(DeviceKind kind) {
 }
 
 void print_json(const Report& report) {
-  using Json = nlohmann::ordered_json;
   Json json = {{"devices", Json::array()}, {"failures", Json::array()}};
   for (const auto& [name, device, server_memory] : report.entries) {
     Json item = {{"name", name},

@@ -1,9 +1,9 @@
 // `package inspect`: a layer package's launch plan.
-#include <nlohmann/json.hpp>
 
 #include <set>
 
 #include "base/text.h"
+#include "cli/json.h"
 #include "cli/package_arguments.h"
 #include "cli/table.h"
 #include "models/layer_package/executor.h"
@@ -14,7 +14,6 @@ namespace {
 using layer_package::Extent;
 using layer_package::PlannedBuffer;
 using layer_package::PlannedLaunch;
-using PackageJson = nlohmann::ordered_json;
 
 class PackageCommands final : public Command {
  public:
@@ -57,8 +56,8 @@ class InspectPackage final : public Command {
     return fmt::format("{} x {}", extent.width, extent.height);
   }
 
-  static PackageJson json_of(std::span<const PlannedLaunch> launches) {
-    PackageJson list = PackageJson::array();
+  static Json json_of(std::span<const PlannedLaunch> launches) {
+    Json list = Json::array();
     for (const PlannedLaunch& launch : launches) {
       list.push_back({{"layer", launch.layer},
                       {"entry", launch.entry},
@@ -77,12 +76,12 @@ class InspectPackage final : public Command {
   void print_json() const {
     const layer_package::Preset& preset = *package_.network.preset;
     const Extent grid = plan_.buffers[layer_package::kInputBuffer].tokens;
-    PackageJson report = {{"preset", preset.name},
-                          {"base_grid", {grid.width, grid.height}},
-                          {"input_bytes", bytes_of_callers(layer_package::kInputBuffer)},
-                          {"output_bytes", bytes_of_callers(layer_package::kOutputBuffer)},
-                          {"device_bytes", executor_bytes(package_, plan_.buffers)},
-                          {"checksums", package_.manifest.sha256.has_value()}};
+    Json report = {{"preset", preset.name},
+                   {"base_grid", {grid.width, grid.height}},
+                   {"input_bytes", bytes_of_callers(layer_package::kInputBuffer)},
+                   {"output_bytes", bytes_of_callers(layer_package::kOutputBuffer)},
+                   {"device_bytes", executor_bytes(package_, plan_.buffers)},
+                   {"checksums", package_.manifest.sha256.has_value()}};
     for (size_t index = 0; index < preset.layers.size(); ++index) {
       const layer_package::Layer& layer = package_.network.layers[index];
       const layer_package::LayerRule& rule = preset.layers[index];

@@ -1,5 +1,4 @@
 // `package run`: frames of a layer package on this machine's GPU, timed.
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cstdlib>
@@ -8,6 +7,7 @@
 #include "base/file.h"
 #include "base/progress_bar.h"
 #include "base/size.h"
+#include "cli/json.h"
 #include "cli/package_arguments.h"
 #include "cli/table.h"
 #include "cli/upscale_tasks.h"
@@ -129,12 +129,12 @@ class RunPackage final : public Command {
   void report(const DeviceInfo& device, double creation, const std::vector<double>& times) const {
     const double median = times[times.size() / 2];
     if (arguments_.json) {
-      const nlohmann::ordered_json json = {{"device", device.description},
-                                           {"creation_milliseconds", creation},
-                                           {"frames", times.size()},
-                                           {"median_milliseconds", median},
-                                           {"least_milliseconds", times.front()},
-                                           {"most_milliseconds", times.back()}};
+      const Json json = {{"device", device.description},
+                         {"creation_milliseconds", creation},
+                         {"frames", times.size()},
+                         {"median_milliseconds", median},
+                         {"least_milliseconds", times.front()},
+                         {"most_milliseconds", times.back()}};
       fmt::print("{}\n", json.dump(2));
       return;
     }

@@ -1,16 +1,14 @@
-#include <nlohmann/json.hpp>
 
 #include "base/error.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/json.h"
 #include "cli/link_arguments.h"
 #include "cli/table.h"
 #include "client/control.h"
 
 namespace outboard::cli {
 namespace {
-
-using Json = nlohmann::ordered_json;
 
 std::string text_at(const Json& object, const char* field) { return object.at(field); }
 uint64_t count_at(const Json& object, const char* field) { return object.at(field); }

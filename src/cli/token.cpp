@@ -1,4 +1,3 @@
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
 
@@ -6,6 +5,7 @@
 #include "base/size.h"
 #include "base/text.h"
 #include "cli/command.h"
+#include "cli/json.h"
 #include "cli/table.h"
 #include "wire/token_keys.h"
 #include "wire/tokens.h"
@@ -62,7 +62,6 @@ class ManageTokens final : public Command {
   }
 
   void list() const {
-    using Json = nlohmann::ordered_json;
     Json json = Json::array();
     std::vector<Row> rows = {{"NAME", "ROLE", "QUOTA"}};
     for (const wire::Token& token : tokens()) {

@@ -1,8 +1,7 @@
 #include "cli/upscale_report.h"
 
-#include <nlohmann/json.hpp>
-
 #include "base/log.h"
+#include "cli/json.h"
 #include "formats/mapped_file.h"
 
 namespace outboard::cli {
@@ -29,7 +28,6 @@ void print_scores(const pictures::Scores& scores, std::string_view name) {
 }  // namespace
 
 void print_upscale_json(const PictureTasks& done, const UsedModel& model, double seconds) {
-  using Json = nlohmann::ordered_json;
   const auto add_scores = [](Json& entry, const std::optional<pictures::Scores>& scores) {
     if (scores) entry.update({{"psnr", scores->psnr}, {"ssim", scores->ssim}});
   };

@@ -1,6 +1,5 @@
 #include "cli/writer.h"
 
-#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include <deque>
@@ -8,6 +7,7 @@
 
 #include "base/log.h"
 #include "base/progress_bar.h"
+#include "cli/json.h"
 #include "cli/prompts.h"
 #include "models/rwkv/reply_text.h"
 #include "models/rwkv/state_file.h"
@@ -99,7 +99,7 @@ void Writer::write_many(const std::vector<std::string>& prompts, int64_t width) 
     for (; printed < prompts.size() && ended[printed]; ++printed) {
       Reply& reply = replies[printed];
       reply.finish();
-      nlohmann::ordered_json line{{"prompt", prompts[printed]}};
+      Json line{{"prompt", prompts[printed]}};
       if (tokenizer_) line["text"] = reply.new_text();
       line["tokens"] = reply.tokens();
       line["ending"] = reply.ending();
