@@ -1,11 +1,7 @@
 add_executable(slow_link slow_link.cpp)
 target_link_libraries(slow_link PRIVATE Threads::Threads)
 
-set(assets ${PROJECT_SOURCE_DIR}/.cache)
-if(DEFINED ENV{OUTBOARD_ASSETS})
-  set(assets $ENV{OUTBOARD_ASSETS})
-endif()
-set(OUTBOARD_LLAMA_PREFIX ${assets}/llama CACHE PATH "An installed llama.cpp, for llama_drive")
+set(OUTBOARD_LLAMA_PREFIX ${outboard_assets}/llama CACHE PATH "An installed llama.cpp, for llama_drive")
 
 if(EXISTS ${OUTBOARD_LLAMA_PREFIX}/include/llama.h AND EXISTS ${OUTBOARD_LLAMA_PREFIX}/lib/libllama.so)
   foreach(program llama_drive product_bench)

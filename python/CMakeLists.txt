@@ -1,11 +1,7 @@
 # The Python package, ready to import from build/python.
 if(OUTBOARD_TESTS AND NOT Python_EXECUTABLE)
-  set(assets ${PROJECT_SOURCE_DIR}/.cache)
-  if(DEFINED ENV{OUTBOARD_ASSETS})
-    set(assets $ENV{OUTBOARD_ASSETS})
-  endif()
-  if(EXISTS ${assets}/venv/bin/python)
-    set(Python_EXECUTABLE ${assets}/venv/bin/python)
+  if(EXISTS ${outboard_assets}/venv/bin/python)
+    set(Python_EXECUTABLE ${outboard_assets}/venv/bin/python)
   endif()
 endif()
 
@@ -26,7 +22,7 @@ if(NOT nanobind_FOUND OR nanobind_VERSION VERSION_LESS 2.10)
 endif()
 
 # nanobind can use the stable ABI from Python 3.12 on, and otherwise ignores the word.
-nanobind_add_module(outboard_python STABLE_ABI NB_SUPPRESS_WARNINGS binding.cpp)
+nanobind_add_module(outboard_python STABLE_ABI NB_SUPPRESS_WARNINGS binding.cpp models.cpp)
 target_link_libraries(outboard_python PRIVATE outboard_library)
 foreach(runtime nanobind-static nanobind-static-abi3)
   if(TARGET ${runtime})

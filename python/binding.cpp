@@ -1,89 +1,14 @@
 // outboard._core: the C API, call for call. All that is Python's own lives in the package.
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 #include <outboard/array.h>
-#include <outboard/models.h>
-#include <unistd.h>
 
-#include <atomic>
-#include <exception>
-#include <utility>
+#include "calls.h"
+#include "models.h"
 
-namespace nb = nanobind;
-
+namespace outboard::python {
 namespace {
 
 using Dims = std::vector<int64_t>;
-using Text = std::optional<std::string>;
-using Tensor = nb::ndarray<nb::ro>;
 using HostTensor = nb::ndarray<nb::ro, nb::device::cpu>;
-using HostOutput = nb::ndarray<nb::c_contig, nb::device::cpu>;
-
-// Before 3.14, Python ends a daemon thread that wants the GIL during shutdown by unwinding it, and
-// C++ frames turn that into an abort. This stops the unwinding, and the thread, as 3.14 does.
-template <typename Action>
-void hang_if_ended(const Action& action) {
-  struct Stop {
-    bool is_armed = true;
-    ~Stop() {
-      if (!is_armed) return;
-      for (;;) pause();
-    }
-  } stop;
-  action();
-  stop.is_armed = false;
-}
-
-// The library lets go of a borrowed tensor without the GIL, so it waits here for the next call.
-struct Loan {
-  Tensor tensor;
-  Loan* next = nullptr;
-};
-std::atomic<Loan*> ended_loans{nullptr};
-
-void end_loan(void* context) {
-  auto* loan = static_cast<Loan*>(context);
-  loan->next = ended_loans;
-  while (!ended_loans.compare_exchange_weak(loan->next, loan)) {
-  }
-}
-
-void drop_ended_loans() {
-  for (Loan* loan = ended_loans.exchange(nullptr); loan != nullptr;)
-    hang_if_ended([&] { delete std::exchange(loan, loan->next); });
-}
-
-[[noreturn]] void raise_status(outboard_status status, const char* message) {
-  const nb::bytes text(message);
-  const nb::object error = nb::module_::import_("outboard._errors").attr("error_for")(status, text);
-  PyErr_SetObject(error.type().ptr(), error.ptr());
-  throw nb::python_error();
-}
-
-void finish_call(PyThreadState* thread, outboard_status status) {
-  hang_if_ended([&] { PyEval_RestoreThread(thread); });
-  const std::string message = status != OUTBOARD_OK ? outboard_last_error() : "";
-  drop_ended_loans();
-  if (status != OUTBOARD_OK) raise_status(status, message.c_str());
-}
-
-// Any call may wait for its queue, so none holds the GIL.
-template <typename Function, typename... Arguments>
-void call(Function function, Arguments... arguments) {
-  PyThreadState* thread = PyEval_SaveThread();
-  finish_call(thread, function(arguments...));
-}
-
-template <typename Result, typename Function, typename... Arguments>
-Result get(Function function, Arguments... arguments) {
-  Result result{};
-  if constexpr (requires { result.size; }) result.size = sizeof result;
-  call(function, arguments..., &result);
-  return result;
-}
 
 class Handle {
  public:
@@ -106,7 +31,6 @@ Handle make(Function function, Arguments... arguments) {
 outboard_array or_null(const Handle* handle) {
   return handle != nullptr ? handle->array : outboard_array{};
 }
-const char* or_null(const Text& text) { return text ? text->c_str() : nullptr; }
 int32_t rank_of(const Dims& dims) { return static_cast<int32_t>(dims.size()); }
 
 using Code = nb::dlpack::dtype_code;
@@ -164,7 +88,7 @@ void bind_devices(nb::module_& module) {
   module.def("device_open", [](const Text& name, bool high_priority) {
     const outboard_device_options options{
         sizeof options, high_priority ? OUTBOARD_PRIORITY_HIGH : OUTBOARD_PRIORITY_NORMAL};
-    return get<outboard_device>(outboard_device_open, or_null(name), &options).id;
+    return get<outboard_device>(outboard_device_open, c_text(name), &options).id;
   });
   module.def("device_close", [](uint64_t id) { call(outboard_device_close, outboard_device{id}); });
   module.def("device_properties", [](uint64_t id) {
@@ -181,16 +105,16 @@ void bind_devices(nb::module_& module) {
                           use.device_total_bytes);
   });
   module.def("server_status", [](const Text& server) {
-    char* json = get<char*>(outboard_server_status, or_null(server));
+    char* json = get<char*>(outboard_server_status, c_text(server));
     nb::bytes text(json);
     outboard_text_free(json);
     return text;
   });
   module.def("server_release", [](const Text& server, uint32_t flags) {
-    call(outboard_server_release, or_null(server), flags);
+    call(outboard_server_release, c_text(server), flags);
   });
   module.def("server_acquire", [](const Text& server, const Text& device) {
-    call(outboard_server_acquire, or_null(server), or_null(device));
+    call(outboard_server_acquire, c_text(server), c_text(device));
   });
 }
 
@@ -280,101 +204,16 @@ void bind_operations(nb::module_& module) {
   });
 }
 
-// Holds the GIL only for the Python function, which ends the reply by raising.
-struct Listener {
-  nb::handle take;
-  PyThreadState* thread;
-  std::exception_ptr failure;
-
-  static int32_t hear(void* context, const char* text, size_t bytes) {
-    auto& self = *static_cast<Listener*>(context);
-    hang_if_ended([&] {
-      PyEval_RestoreThread(self.thread);
-      try {
-        self.take(nb::str(text, bytes));
-      } catch (const std::exception&) {
-        self.failure = std::current_exception();
-      }
-      self.thread = PyEval_SaveThread();
-    });
-    return self.failure ? 0 : 1;
-  }
-};
-
-void generate(uint64_t id, const std::string& prompt, const std::vector<std::string>& stops,
-              int64_t tokens, uint64_t seed, int64_t top_k, float temperature, float top_p,
-              float presence_penalty, float frequency_penalty, bool resume, nb::handle take) {
-  std::vector<const char*> stop_texts;
-  stop_texts.reserve(stops.size());
-  for (const std::string& stop : stops) stop_texts.push_back(stop.c_str());
-  const outboard_generation generation{sizeof generation,
-                                       prompt.data(),
-                                       prompt.size(),
-                                       stop_texts.data(),
-                                       stops.size(),
-                                       tokens,
-                                       seed,
-                                       top_k,
-                                       temperature,
-                                       top_p,
-                                       presence_penalty,
-                                       frequency_penalty,
-                                       resume ? 1 : 0};
-  Listener listener{take, PyEval_SaveThread()};
-  const outboard_status status = outboard_generate({id}, &generation, Listener::hear, &listener);
-  finish_call(listener.thread, status);
-  if (listener.failure) std::rethrow_exception(listener.failure);
-}
-
-void bind_models(nb::module_& module) {
-  module.def("generator_open", [](const Text& device, const std::string& model,
-                                  const std::string& weights, const Text& vocabulary) {
-    const outboard_generator_options options{sizeof options, weights.c_str(), or_null(vocabulary)};
-    return get<outboard_generator>(outboard_generator_open, or_null(device), model.c_str(),
-                                   &options)
-        .id;
-  });
-  module.def("generator_close",
-             [](uint64_t id) { call(outboard_generator_close, outboard_generator{id}); });
-  module.def("generate", generate);
-  module.def("upscaler_open", [](const Text& device, const Text& model, uint64_t memory,
-                                 bool exact) {
-    const outboard_upscaler_options options{sizeof options, memory,
-                                            exact ? uint64_t{OUTBOARD_UPSCALE_F32} : 0};
-    return get<outboard_upscaler>(outboard_upscaler_open, or_null(device), or_null(model), &options)
-        .id;
-  });
-  module.def("upscaler_close",
-             [](uint64_t id) { call(outboard_upscaler_close, outboard_upscaler{id}); });
-  module.def("upscaler_scale", [](uint64_t id) {
-    return get<int32_t>(outboard_upscaler_get_scale, outboard_upscaler{id});
-  });
-  module.def(
-      "upscale",
-      [](uint64_t id, const nb::ndarray<nb::ro, nb::ndim<3>, nb::c_contig, nb::device::cpu>& input,
-         const HostOutput& output) {
-        const bool deep = input.itemsize() == 2;
-        const outboard_pixel_format rgb = deep ? OUTBOARD_PIXELS_RGB16 : OUTBOARD_PIXELS_RGB8;
-        const outboard_pixel_format rgba = deep ? OUTBOARD_PIXELS_RGBA16 : OUTBOARD_PIXELS_RGBA8;
-        const outboard_pixel_format format = input.shape(2) == 3 ? rgb : rgba;
-        // A side that is too long must stay so.
-        const auto side = [&](size_t axis) {
-          return static_cast<uint32_t>(std::min<size_t>(input.shape(axis), UINT32_MAX));
-        };
-        const outboard_picture_layout layout{sizeof layout, side(1), side(0), format, format, 0, 0};
-        call(outboard_upscale, outboard_upscaler{id}, &layout, input.data(), input.nbytes(),
-             output.data(), output.nbytes());
-      });
-}
-
 }  // namespace
+}  // namespace outboard::python
 
 // NOLINTNEXTLINE(readability-identifier-naming): Python gives the entry point its name
 NB_MODULE(_core, module) {
-  nb::set_leak_warnings(false);  // Arrays may well be alive at exit.
-  const nb::class_<Handle> handle(module, "Handle");
-  bind_devices(module);
-  bind_transfers(module);
-  bind_operations(module);
-  bind_models(module);
+  namespace python = outboard::python;
+  nanobind::set_leak_warnings(false);  // Arrays may well be alive at exit.
+  const nanobind::class_<python::Handle> handle(module, "Handle");
+  python::bind_devices(module);
+  python::bind_transfers(module);
+  python::bind_operations(module);
+  python::bind_models(module);
 }

@@ -45,7 +45,7 @@ struct MemoryReport {
 struct WorkspaceOptions {
   Priority priority = Priority::normal;
   bool fuse = true;  ///< False runs every node as a step of its own.
-  /// False lets its graphs overlap with other workspaces'. A server's always take turns.
+  /// False lets its graphs overlap with other workspaces'. A server ignores it.
   bool take_turns = true;
 };
 

@@ -14,6 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("OUTBOARD_BUILD", ROOT / "build")).resolve()
 ASSETS = Path(os.environ.get("OUTBOARD_ASSETS", ROOT / ".cache")).resolve()
+SHARED_DATA = Path(os.environ.get("OUTBOARD_SHARED_DATA", ROOT.parent / "shared"))
 DEVICE = os.environ.get("OUTBOARD_TEST_DEVICE", "cpu")
 PATIENCE_S = 180  # Only a hang takes this long.
 

@@ -5,11 +5,11 @@ import struct
 
 import numpy as np
 import pytest
-from harness import DEVICE, ROOT, built, on_llama_cpu, run
+from harness import DEVICE, SHARED_DATA, built, on_llama_cpu, run
 from model_parts import VOCABULARY
 from tiny_models import logit_error, write_model
 
-DATA = ROOT.parent / "shared" / "rwkv" / "data"
+DATA = SHARED_DATA / "rwkv" / "data"
 SPARSE = ["--chunk-size", 4, "--chunks", 2]
 SHRINK = [*SPARSE, "--kv-limit", 40, "--kv-keep", 24, "--kv-window", 6]
 DRAWS = ["--top-k", 40, "--presence-penalty", 0.5, "--seed", 3]

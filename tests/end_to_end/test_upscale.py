@@ -8,7 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from harness import DEVICE, ENVIRONMENT, PATIENCE_S, ROOT, background, built, run
+from harness import DEVICE, ENVIRONMENT, PATIENCE_S, SHARED_DATA, background, built, run
 from numpy.lib.stride_tricks import sliding_window_view
 from PIL import Image
 from upscaling import (
@@ -24,7 +24,7 @@ from upscaling import (
     write_upscaler,
 )
 
-DATA = ROOT.parent / "shared" / "upscale" / "data"
+DATA = SHARED_DATA / "upscale" / "data"
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,5 @@
 # The plugin needs no ggml to build, but its tests need a real one to be its host.
-set(assets ${PROJECT_SOURCE_DIR}/.cache)
-if(DEFINED ENV{OUTBOARD_ASSETS})
-  set(assets $ENV{OUTBOARD_ASSETS})
-endif()
-set(OUTBOARD_LLAMA_PREFIX ${assets}/llama CACHE PATH "An installed llama.cpp, for tests")
+set(OUTBOARD_LLAMA_PREFIX ${outboard_assets}/llama CACHE PATH "An installed llama.cpp, for tests")
 
 if(EXISTS ${OUTBOARD_LLAMA_PREFIX}/include/ggml-cpp.h)
   outboard_test(ggml_plugin

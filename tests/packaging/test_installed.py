@@ -84,7 +84,7 @@ def test_the_shells_complete(prefix):
         "_outboard; echo $COMPREPLY"
     )
     in_zsh = (
-        'compdef() { :; }; compadd() { print -- ${(P)2}; };'
+        "compdef() { :; }; compadd() { print -- ${(P)2}; };"
         'eval "$(outboard completion zsh)";'
         "words=(outboard serve --li); CURRENT=3; _outboard"
     )
