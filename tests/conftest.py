@@ -5,6 +5,10 @@ import os
 import shutil
 import tempfile
 
+import pytest
+
+pytest.register_assert_rewrite("harness", "lab")
+
 # On import, since the harnesses copy the environment when they are imported.
 _folder = tempfile.mkdtemp(prefix="outboard-tests-")
 atexit.register(shutil.rmtree, _folder, ignore_errors=True)

@@ -201,7 +201,7 @@ def test_example(language, shared_server, tmp_path):
         assert run([*command, device], **paths).stdout == "-0.159 3.499\n1.954 9.500\n"
     failed = run([*command, "gpu:99"], check=False, **paths)
     assert failed.returncode == 1
-    assert "GPU" in failed.stderr
+    assert "cannot use gpu:99" in failed.stderr
 
 
 @pytest.mark.parametrize("header", sorted(path.name for path in ROOT.glob("include/outboard/*.h")))

@@ -52,7 +52,7 @@ WRONG_CALLS = [
     ("ones(2) == ones(2)", TypeError, "cannot be compared"),
     ("bool(ones(2))", ValueError, "ambiguous"),
     ("pickle.dumps(ones(2))", TypeError, "use .numpy()"),
-    ("ob.device('gpu:99')", ob.DeviceError, "GPU"),
+    ("ob.device('gpu:99')", ob.DeviceError, "cannot use gpu:99"),
     ("ob.device('cpu,cpu')", ob.ArgumentError, "name one device"),
     ("ob.device('cpu', priority='low')", ob.ArgumentError, "'normal' or 'high'"),
 ]  # fmt: skip

@@ -1,12 +1,9 @@
 from contextlib import ExitStack
 
 import pytest
-
-pytest.register_assert_rewrite("harness", "lab")
-
-from harness import DEVICE, Server, background, built  # noqa: E402
-from lab import Lab  # noqa: E402
-from tiny_models import write_model  # noqa: E402
+from harness import DEVICE, Server, background, built
+from lab import Lab
+from tiny_models import write_model
 
 
 @pytest.fixture
