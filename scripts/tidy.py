@@ -29,19 +29,23 @@ class Unit:
     files: list[Path]
 
 
+def sources_of(compiled: Path) -> list[Path]:
+    """In a unity build, CMake compiles a file of its own that includes the sources."""
+    if compiled.parent.name != "Unity":
+        return [compiled]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', compiled.read_text())]
+
+
 def read_units(build: Path, paths: list[Path]) -> list[Unit]:
     groups: dict[tuple[str, tuple[str, ...]], list[Path]] = defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        file = Path(entry["file"]).resolve()
-        chosen = any(file.is_relative_to(path) for path in paths)
-        if file.suffix != ".cpp" or not chosen or file.is_relative_to(build.resolve()):
-            continue
         words = shlex.split(entry["command"])
         output = words.index("-o")
         target = words[output + 1].split("CMakeFiles/")[1].split(".dir/")[0]
-        if "foreach_target.h" in file.read_text():  # Highway includes such a file in itself.
-            target += f" ({file.name})"
-        groups[target, tuple(words[1:output])].append(file)
+        for file in map(Path.resolve, sources_of(Path(entry["file"]))):
+            chosen = any(file.is_relative_to(path) for path in paths)
+            if file.suffix == ".cpp" and chosen and not file.is_relative_to(build.resolve()):
+                groups[target, tuple(words[1:output])].append(file)
     return [Unit(target, flags, files) for (target, flags), files in groups.items()]
 
 
@@ -76,6 +80,7 @@ def main() -> None:
     units = read_units(args.build, [path.resolve() for path in args.paths])
     if not units:
         sys.exit("the build has no C++ file there")
+    print(f"{sum(len(unit.files) for unit in units)} files in {len(units)} units", flush=True)
     program = subprocess.check_output([ROOT / "scripts/get_tidy.sh"], text=True).strip()
     units.sort(key=lambda unit: -len(unit.files))
     with ThreadPoolExecutor(args.jobs) as pool:

@@ -31,7 +31,8 @@ Tokens reply_of(Sequences& sequence, const Sampling& sampling, Tokens prompt, si
 // Locally and through a server, where several bursts are in flight.
 class Generation : public Loopback, public testing::WithParamInterface<bool> {
  protected:
-  std::unique_ptr<Workspace> workspace = open_workspace(GetParam() ? address().text() : test_device());
+  std::unique_ptr<Workspace> workspace =
+      open_workspace(GetParam() ? address().text() : test_device());
   Model model{*workspace, random_checkpoint(), Type::f32};
 };
 
