@@ -92,7 +92,7 @@ class CpuDevice final : public Device {
 
   Memory import_memory(const ForeignMemory& foreign) override {
     if (foreign.address) return foreign.address;
-    const Memory whole = map_descriptor(foreign.descriptor, foreign.allocation_bytes);
+    Memory whole = map_descriptor(foreign.descriptor, foreign.allocation_bytes);
     return {whole, whole.get() + foreign.offset};
   }
 
