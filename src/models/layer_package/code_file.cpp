@@ -1,10 +1,9 @@
 #include "models/layer_package/code_file.h"
 
-#include <elf.h>
-
 #include <algorithm>
 
 #include "formats/byte_reader.h"
+#include "models/layer_package/elf.h"
 
 namespace outboard::layer_package {
 namespace {
@@ -17,10 +16,10 @@ constexpr uint64_t kMostBundleEntries = 64;
 constexpr int kMostAttributes = 1024;
 constexpr size_t kMostSymbols = size_t{1} << 14;
 constexpr size_t kMostNameBytes = 256;     // Longer names are cut; none that matters is.
-constexpr uint8_t kCudaKernelFlag = 0x10;  // In st_other.
+constexpr uint8_t kCudaKernelFlag = 0x10;  // In a symbol's `other`.
 
 // A kernel's attributes are a list in a section of their own.
-constexpr uint32_t kCudaInfoSection = SHT_LOPROC;
+constexpr uint32_t kCudaInfoSection = elf::kFirstOfProcessor;
 constexpr uint8_t kCudaValueIsLength = 4;
 constexpr uint8_t kCudaArgumentBytes = 0x19;
 
@@ -34,36 +33,37 @@ class ElfImage {
  public:
   ElfImage(const SharedBytes& bytes, DeviceKind vendor) : file_(bytes), vendor_(vendor) {
     const bool cuda = vendor == DeviceKind::cuda;
-    require(bytes.text().starts_with(ELFMAG), "it is not a code object, as `{}` makes",
+    require(bytes.text().starts_with(elf::kMagic), "it is not a code object, as `{}` makes",
             cuda ? "nvcc -cubin" : "hipcc --genco --no-offload-compress");
-    header_ = file_.number<Elf64_Ehdr>();
-    require(header_.e_ident[EI_CLASS] == ELFCLASS64 && header_.e_ident[EI_DATA] == ELFDATA2LSB &&
-                header_.e_machine == (cuda ? EM_CUDA : EM_AMDGPU),
+    header_ = file_.number<elf::Header>();
+    require(header_.word_size == elf::k64Bits && header_.byte_order == elf::kLittleEndian &&
+                header_.machine == (cuda ? elf::kCudaMachine : elf::kAmdGpuMachine),
             "it is not code for {}'s GPUs", cuda ? "NVIDIA" : "AMD");
-    for (const auto& segment :
-         table<Elf64_Phdr>(header_.e_phoff, header_.e_phnum, header_.e_phentsize)) {
-      file_.bytes_at(segment.p_offset, segment.p_filesz);
+    for (const auto& segment : table<elf::Segment>(header_.segments_offset, header_.segment_count,
+                                                   header_.segment_bytes)) {
+      file_.bytes_at(segment.offset, segment.file_bytes);
     }
-    sections_ = table<Elf64_Shdr>(header_.e_shoff, header_.e_shnum, header_.e_shentsize);
-    for (const Elf64_Shdr& each : sections_) {
+    sections_ =
+        table<elf::Section>(header_.sections_offset, header_.section_count, header_.section_bytes);
+    for (const elf::Section& each : sections_) {
       const SharedBytes inside = contents(each);
-      if (cuda && each.sh_type == kCudaInfoSection) read_attributes(inside, each.sh_info);
+      if (cuda && each.type == kCudaInfoSection) read_attributes(inside, each.info);
     }
   }
 
   CodeImage describe() const {
     CodeImage image{vendor_ == DeviceKind::cuda ? cuda_target() : amd_target()};
-    auto found = std::ranges::find(sections_, SHT_SYMTAB, &Elf64_Shdr::sh_type);
+    auto found = std::ranges::find(sections_, elf::kSymbols, &elf::Section::type);
     if (found == sections_.end())
-      found = std::ranges::find(sections_, SHT_DYNSYM, &Elf64_Shdr::sh_type);
+      found = std::ranges::find(sections_, elf::kDynamicSymbols, &elf::Section::type);
     require(found != sections_.end(), "it has no table of symbols");
-    const uint64_t count = found->sh_size / sizeof(Elf64_Sym);
+    const uint64_t count = found->bytes / sizeof(elf::Symbol);
     require(count <= kMostSymbols, "it has {} symbols, and may have {}", count, kMostSymbols);
-    const SharedBytes names = contents(section(found->sh_link));
-    for (const auto& symbol : table<Elf64_Sym>(found->sh_offset, count, found->sh_entsize)) {
-      if (symbol.st_shndx == SHN_UNDEF || symbol.st_shndx >= SHN_LORESERVE) continue;
-      require(symbol.st_name < names.size(), "a symbol's name lies outside the table of names");
-      const std::string_view name = names.text().substr(symbol.st_name, kMostNameBytes);
+    const SharedBytes names = contents(section(found->link));
+    for (const auto& symbol : table<elf::Symbol>(found->offset, count, found->entry_bytes)) {
+      if (!symbol.lies_in_a_section()) continue;
+      require(symbol.name < names.size(), "a symbol's name lies outside the table of names");
+      const std::string_view name = names.text().substr(symbol.name, kMostNameBytes);
       add(image, symbol, std::string(name.substr(0, name.find('\0'))));
     }
     return image;
@@ -81,13 +81,13 @@ class ElfImage {
     return entries;
   }
 
-  const Elf64_Shdr& section(size_t index) const {
+  const elf::Section& section(size_t index) const {
     require(index < sections_.size(), "it is damaged: it has no section {}", index);
     return sections_[index];
   }
 
-  SharedBytes contents(const Elf64_Shdr& of) const {
-    return of.sh_type == SHT_NOBITS ? SharedBytes() : file_.bytes_at(of.sh_offset, of.sh_size);
+  SharedBytes contents(const elf::Section& of) const {
+    return of.type == elf::kZeros ? SharedBytes() : file_.bytes_at(of.offset, of.bytes);
   }
 
   void read_attributes(const SharedBytes& list, uint32_t code_section) {
@@ -102,40 +102,40 @@ class ElfImage {
     }
   }
 
-  void add(CodeImage& image, const Elf64_Sym& symbol, const std::string& name) const {
-    const int type = ELF64_ST_TYPE(symbol.st_info);
-    if (vendor_ == DeviceKind::cuda && type == STT_FUNC) {
-      if ((symbol.st_other & kCudaKernelFlag) == 0) return;
+  void add(CodeImage& image, const elf::Symbol& symbol, const std::string& name) const {
+    const int type = symbol.type();
+    if (vendor_ == DeviceKind::cuda && type == elf::kFunction) {
+      if ((symbol.other & kCudaKernelFlag) == 0) return;
       image.kernels.insert(name);
-      const auto stated = argument_bytes_.find(symbol.st_shndx);
+      const auto stated = argument_bytes_.find(symbol.section);
       if (stated != argument_bytes_.end()) image.argument_bytes[name] = stated->second;
     } else if (vendor_ == DeviceKind::hip && name.ends_with(".kd")) {  // A kernel's descriptor.
       image.kernels.insert(name.substr(0, name.rfind('.')));
-    } else if (type == STT_OBJECT) {
-      image.globals[name] = {symbol.st_size, first_value(symbol)};
+    } else if (type == elf::kObject) {
+      image.globals[name] = {symbol.bytes, first_value(symbol)};
     }
   }
 
-  uint32_t first_value(const Elf64_Sym& symbol) const {
-    const Elf64_Shdr& home = section(symbol.st_shndx);
-    if (home.sh_type == SHT_NOBITS) return 0;
+  uint32_t first_value(const elf::Symbol& symbol) const {
+    const elf::Section& home = section(symbol.section);
+    if (home.type == elf::kZeros) return 0;
     uint32_t value = 0;
-    const SharedBytes bytes = ByteReader(contents(home), "a section")
-                                  .bytes_at(symbol.st_value - home.sh_addr,
-                                            std::min<uint64_t>(symbol.st_size, sizeof value));
+    const SharedBytes bytes =
+        ByteReader(contents(home), "a section")
+            .bytes_at(symbol.value - home.address, std::min<uint64_t>(symbol.bytes, sizeof value));
     std::ranges::copy(bytes, reinterpret_cast<std::byte*>(&value));
     return value;
   }
 
   std::string cuda_target() const {
-    const int shift = header_.e_ident[EI_ABIVERSION] < 8 ? 0 : 8;
-    return fmt::format("sm_{}", (header_.e_flags >> shift) & 0xff);
+    const int shift = header_.system_version < 8 ? 0 : 8;
+    return fmt::format("sm_{}", (header_.flags >> shift) & 0xff);
   }
 
   // The metadata names it. The header has a number only, which would need a table of all cards.
   std::string amd_target() const {
     constexpr std::string_view kTriple = "amdgcn-amd-amdhsa--";
-    const auto notes = std::ranges::find(sections_, SHT_NOTE, &Elf64_Shdr::sh_type);
+    const auto notes = std::ranges::find(sections_, elf::kNotes, &elf::Section::type);
     const std::string_view text = notes == sections_.end() ? "" : contents(*notes).text();
     const size_t start = text.find(kTriple);
     require(start != text.npos, "it names no target: code objects before version 4 are not read");
@@ -146,8 +146,8 @@ class ElfImage {
 
   ByteReader file_;
   DeviceKind vendor_;
-  Elf64_Ehdr header_{};
-  std::vector<Elf64_Shdr> sections_;
+  elf::Header header_{};
+  std::vector<elf::Section> sections_;
   std::map<uint32_t, uint32_t> argument_bytes_;  // By the section of a kernel's code.
 };
 
