@@ -16,7 +16,7 @@
 
 ASSETS := $(or $(OUTBOARD_ASSETS),.cache)
 PYTHON := $(ASSETS)/venv/bin/python
-CTEST := ctest --parallel $(shell nproc)
+CTEST = ctest --parallel $(shell nproc)
 REPORTS := $(CURDIR)/build/ctest.xml $(CURDIR)/build/pytest.xml
 FUZZ_SECONDS ?= 600
 export OUTBOARD_BUILD := $(CURDIR)/build
@@ -31,7 +31,7 @@ all:
 	cmake --build --preset default
 
 client:
-	@scripts/install_packages.sh build
+	@! command -v apt-get >/dev/null || scripts/install_packages.sh build
 	cmake --preset client $(CMAKE_FLAGS)
 	cmake --build --preset client
 

@@ -2,10 +2,12 @@
 # program finds the plugin and the GPU modules wherever they are moved.
 include(CMakePackageConfigHelpers)
 
-install(TARGETS outboard RUNTIME DESTINATION bin)
-foreach(module ggml-outboard outboard-cuda outboard-hip)
-  if(TARGET ${module})
-    install(TARGETS ${module} LIBRARY DESTINATION lib)
+foreach(target outboard ggml-outboard outboard-cuda outboard-hip)
+  if(TARGET ${target})
+    install(TARGETS ${target} RUNTIME DESTINATION bin LIBRARY DESTINATION lib)
+    # Or CMake pads the search path with an empty entry, which stands for the working folder.
+    set_target_properties(${target} PROPERTIES
+      BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
   endif()
 endforeach()
 

@@ -5,7 +5,7 @@
 source "$(dirname "$0")/common.sh"
 
 declare -A packages=(
-  [build]="g++ cmake ninja-build libfmt-dev libspdlog-dev libasio-dev libflatbuffers-dev
+  [build]="g++ make cmake ninja-build libfmt-dev libspdlog-dev libasio-dev libflatbuffers-dev
            flatbuffers-compiler libcli11-dev nlohmann-json3-dev libhwy-dev libssl-dev
            libcurl4-openssl-dev libzip-dev libpng-dev libjpeg-dev libwebp-dev liblcms2-dev"
   [python]="python3 python3-dev python3-venv ca-certificates"

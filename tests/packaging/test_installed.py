@@ -1,5 +1,6 @@
 """Outboard installed each way that docs/install.md gives, away from the checkout."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -34,11 +35,17 @@ def prefix(tmp_path_factory):
 
 def test_cmake_install(prefix, tmp_path):
     assert_runs_llama_cpp(prefix / "bin/outboard", tmp_path)
-    for file in [prefix / "bin/outboard", *prefix.glob("lib/*.so")]:
-        assert str(BUILD) not in run(["readelf", "--dynamic", file]).stdout
     assert {path.name for path in BUILD.glob("lib/lib*outboard*.so")} == {
         path.name for path in prefix.glob("lib/*.so")
     }
+
+
+def test_no_library_is_sought_in_the_build_or_the_working_folder(prefix):
+    for top in (BUILD, prefix):
+        for file in [top / "bin/outboard", *top.glob("lib/lib*outboard*.so")]:
+            for path in re.findall(r"path: \[(.*)\]", run(["readelf", "--dynamic", file]).stdout):
+                assert all(folder.startswith("/") for folder in path.split(":")), file
+                assert str(BUILD) not in path
 
 
 def test_find_package(prefix, tmp_path):

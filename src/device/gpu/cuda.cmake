@@ -56,8 +56,7 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
 
 outboard_gpu_module(cuda ${kernel_sources} runtime/blas_cuda.cpp runtime/vendor_cuda.cpp)
 target_link_libraries(outboard-cuda PRIVATE CUDA::cudart_static)
-set_target_properties(outboard-cuda PROPERTIES  # For cuBLAS.
-  BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
+set_target_properties(outboard-cuda PROPERTIES INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})  # For cuBLAS.
 set(kernel_compiler ${CMAKE_CUDA_COMPILER} ${host_compiler} ${user_flags} ${cuda_options})
 set_target_properties(outboard-cuda PROPERTIES KERNEL_COMPILER "${kernel_compiler}")  # For examples.
 if(OUTBOARD_GPU_EMULATE_AMD)

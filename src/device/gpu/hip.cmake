@@ -81,4 +81,3 @@ set_source_files_properties(runtime/vendor_hip.cpp PROPERTIES
 target_compile_options(outboard-hip PRIVATE -Wno-unused-result)
 target_include_directories(outboard-hip SYSTEM PRIVATE ${rocm}/include)
 target_link_libraries(outboard-hip PRIVATE ${hip_runtime})
-set_target_properties(outboard-hip PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
