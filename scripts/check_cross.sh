@@ -42,6 +42,7 @@ cmake --preset client -B "build-$processor" --toolchain cmake/Cross.cmake \
   -DOUTBOARD_TESTS=ON -DOUTBOARD_PYTHON=OFF -DOUTBOARD_WERROR=ON -DCMAKE_UNITY_BUILD=ON
 cmake --build "build-$processor" --target outboard ggml-outboard outboard_library \
   $(printf 'tests/%s/all ' "${suites[@]}")
+export OUTBOARD_ASSETS=$sysroot # It has no ggml, so the tests that load one skip.
 for suite in "${suites[@]}"; do
   ctest --test-dir "build-$processor/tests/$suite" --parallel "$(nproc)" --output-on-failure \
     --no-tests=error --exclude-regex '^[^.]*Slow'
