@@ -21,6 +21,10 @@ target_include_directories(outboard_wire SYSTEM
 target_compile_definitions(outboard_wire PRIVATE ASIO_DISABLE_VISIBILITY)
 # Its loops are vectorised only with these.
 set_source_files_properties(logit_math.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "ppc|powerpc" AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  # GCC 12 crashes on one of its loads that also increment the address.
+  set_property(SOURCE logit_math.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-auto-inc-dec)
+endif()
 
 target_sources(outboard_wire
   PRIVATE secret_file.cpp tls.cpp tls_records.cpp tls_stream.cpp token_keys.cpp tokens.cpp)
