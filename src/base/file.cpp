@@ -124,12 +124,14 @@ void File::lock(Lock kind) const {
   check(uninterrupted([&] { return flock(descriptor_, flock_operation(kind)); }) == 0, "lock");
 }
 
-timespec change_time(const struct stat& status) {
+std::string change_stamp(const struct stat& status) {
 #ifdef __APPLE__
-  return status.st_ctimespec;
+  const timespec changed = status.st_ctimespec;
 #else
-  return status.st_ctim;
+  const timespec changed = status.st_ctim;
 #endif
+  return fmt::format("{} {} {}.{:09}\n", status.st_size, status.st_ino, changed.tv_sec,
+                     changed.tv_nsec);
 }
 
 DraftFile::DraftFile(std::filesystem::path target, const FileOptions& options)

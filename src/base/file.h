@@ -66,8 +66,9 @@ class File {
   int descriptor_ = -1;
 };
 
-/// When the file, or anything that is recorded of it, last changed.
-timespec change_time(const struct stat& status);
+/// Differs after any change made through the file system, whatever is done to the file's dates.
+/// The weight cache stores it, so its form must stay.
+std::string change_stamp(const struct stat& status);
 
 /// A file that takes its name only when it is whole. Until then it is a hidden one that ends in
 /// ".part", in the same folder. `sync` it first if it must also be whole after a power cut.

@@ -89,9 +89,7 @@ std::string line_for(const Token& token) {
 
 std::string stamp_of(const std::filesystem::path& file) {
   struct stat about{};
-  if (stat(file.c_str(), &about) != 0) return "missing";
-  const timespec changed = change_time(about);
-  return fmt::format("{} {} {}.{}", about.st_ino, about.st_size, changed.tv_sec, changed.tv_nsec);
+  return stat(file.c_str(), &about) == 0 ? change_stamp(about) : "missing";
 }
 
 }  // namespace

@@ -49,17 +49,10 @@ std::optional<File> open_cached(const fs::path& path) {
   return File::open_if_present(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, kCacheFiles);
 }
 
-// Differs after any change made through the file system, whatever is done to the file's dates.
-std::string stamp_of(const struct stat& status) {
-  const timespec changed = change_time(status);
-  return fmt::format("{} {} {}.{:09}\n", status.st_size, status.st_ino, changed.tv_sec,
-                     changed.tv_nsec);
-}
-
 // Empty if there is no such file.
 std::string stamp_of(const fs::path& path) {
   struct stat status{};
-  return lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) ? stamp_of(status) : "";
+  return lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) ? change_stamp(status) : "";
 }
 
 // A draft's lock shows that its writer lives. Until it has one, another server may clear it away.
@@ -122,7 +115,7 @@ void check_format(const fs::path& folder) {
 
 }  // namespace
 
-bool CachedFile::is_unchanged() const { return stamp_of(file.status()) == stamp; }
+bool CachedFile::is_unchanged() const { return change_stamp(file.status()) == stamp; }
 
 DiskCache::DiskCache(fs::path folder, uint64_t limit, Verify verify)
     : folder_(std::move(folder)), limit_(limit), verify_(std::move(verify)) {
@@ -188,7 +181,7 @@ std::optional<CachedFile> DiskCache::write(
   CachedFile cached{write_whole(path, [&](const File& file) {
     produce([&](std::span<const std::byte> piece) { file.write(piece); });
   })};
-  cached.stamp = stamp_of(cached.file.status());
+  cached.stamp = change_stamp(cached.file.status());
   trust(path, cached.stamp);
   bytes_ += bytes;
   return cached;
@@ -204,7 +197,7 @@ bool DiskCache::seal_one() {
   lock.unlock();
   try {
     std::optional<File> file = open_cached(path);
-    if (file && stamp_of(file->status()) == stamp) {
+    if (file && change_stamp(file->status()) == stamp) {
       file->sync();
       write_text(seal_of(path), stamp);
     }
@@ -250,7 +243,7 @@ bool DiskCache::is_known_good(const fs::path& path, const std::string& stamp) {
 std::optional<CachedFile> DiskCache::open_entry(const fs::path& path, const WeightName& name) try {
   std::optional<File> file = open_cached(path);
   if (!file || !file->try_lock(File::Lock::shared)) return std::nullopt;
-  std::string stamp = stamp_of(file->status());
+  std::string stamp = change_stamp(file->status());
   if (!is_known_good(path, stamp)) {
     if (!verify_(*file, {name.digest, file->size()})) {
       log::warn("removing {}: it is cut short or altered", path.string());
